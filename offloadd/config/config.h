@@ -1,0 +1,102 @@
+/* config.h: the daemon's settings. A loaded config never changes, so any thread may read it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "protocol/buffer.h"
+#include "protocol/wire/names.h"
+
+/* Sizes are bytes, rates bytes per second, durations milliseconds. */
+#define CONFIG_AUTO UNKNOWN
+
+enum hugepages_mode {
+    HUGEPAGES_AUTO,
+    HUGEPAGES_EXPLICIT,
+    HUGEPAGES_TRANSPARENT,
+    HUGEPAGES_OFF
+};
+
+struct output_buffers {
+    uint64_t count, size;
+};
+
+/* What a [path] section may change. */
+struct path_config {
+    enum wire_io io;
+    uint64_t sendfile_max_chunk;
+    uint64_t send_timeout;
+    uint64_t limit_rate, limit_rate_after; /* 0: none */
+    bool precompressed;
+    uint64_t directio;           /* UNKNOWN: off */
+    uint64_t directio_alignment; /* or CONFIG_AUTO */
+    struct output_buffers output_buffers;
+};
+
+struct path_rule {
+    char *prefix;
+    struct path_config settings;
+};
+
+/* Both absolute, with no trailing slash ("" is the file system's root). */
+struct config_root {
+    char *path; /* as written, so a symlink in it is followed anew at each open */
+    char *real; /* with symlinks resolved at load */
+};
+
+struct config {
+    atomic_uint references;
+
+    char *socket;
+    uint64_t socket_mode;
+    char *socket_group; /* NULL: the daemon's own */
+    struct config_root *roots;
+    size_t root_count;
+    /* Loading turns `auto` into numbers here, from the CPU, memory and fd limits. */
+    uint64_t workers, max_transfers, max_transfers_per_uid, buffer_memory;
+    uint64_t drain_timeout;
+    bool confine;
+
+    bool tcp_nopush, tcp_nodelay;
+    uint64_t tcp_notsent_lowat; /* CONFIG_AUTO, or 0 to leave the socket's own */
+    char *tcp_congestion;       /* NULL: the socket's own */
+    uint64_t lingering_timeout;
+    uint64_t limit_rate_total; /* 0: none */
+
+    uint64_t io_threads, io_queue;
+
+    char *access_log; /* "-", "off" or a path */
+    char *access_log_format;
+    uint64_t access_log_buffer; /* 0: write each line by itself */
+    uint64_t access_log_flush;
+    enum hugepages_mode hugepages;
+    char *metrics_listen; /* NULL: off */
+
+    struct path_config defaults;
+    struct path_rule *rules;
+    size_t rule_count;
+};
+
+/* Where settings come from, beside the environment. It must outlive reloads. */
+struct config_sources {
+    const char *file;             /* or NULL */
+    const char *const *overrides; /* KEY=VALUE */
+    size_t override_count;
+};
+
+/* Returns one reference, or NULL with a line per mistake appended to `errors`. May wait for disk.
+ */
+struct config *config_load(const struct config_sources *sources, struct buffer *errors);
+struct config *config_ref(struct config *config);
+void config_unref(struct config *config);
+
+/* The settings for a file's real path. */
+const struct path_config *config_for_path(const struct config *config, struct text real_path);
+/* Whether any setting depends on a file's real path: a [path] section or `precompressed`. */
+bool config_needs_real_path(const struct config *config);
+
+/*
+ * Returns false, and appends the reason and remedy to `errors`, if `next` changes what only a
+ * takeover can (such as `workers`, or a `root` under `confine`).
+ */
+bool config_can_reload(const struct config *running, const struct config *next,
+                       struct buffer *errors);

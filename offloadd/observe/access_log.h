@@ -1,0 +1,28 @@
+/* access_log.h: a line per transfer, rendered on the loops and written by a thread of its own. */
+#pragma once
+
+#include "offloadd/config/config.h"
+#include "offloadd/observe/record.h"
+
+struct access_log;
+
+/* Works for `access_log = off` too. Returns NULL with the cause and remedy appended to `errors`. */
+struct access_log *access_log_open(const struct config *config, struct buffer *errors);
+/* Writes what is buffered, waiting a bounded time. No loop may be writing. */
+void access_log_close(struct access_log *log);
+
+/* From the thread of loop number `loop` (below `config->workers`) alone. Never waits. */
+void access_log_write(struct access_log *log, size_t loop, const struct record *record);
+
+/* Any thread. Never waits. */
+void access_log_reopen(struct access_log *log);
+
+/*
+ * Applies a new target, format and flush time while the loops go on writing. May wait for disk;
+ * one caller at a time. Returns false, with nothing changed, and the cause appended to `errors`.
+ */
+bool access_log_reconfigure(struct access_log *log, const struct config *config,
+                            struct buffer *errors);
+
+/* For checking a config: appends to `errors` what is wrong with a format. */
+bool access_log_format_check(const char *format, struct buffer *errors);

@@ -1,0 +1,39 @@
+/* record.h: one transfer as the log, the events and `top` see it. */
+#pragma once
+
+#include "protocol/buffer.h"
+#include "protocol/wire/names.h"
+
+enum engine {
+    ENGINE_NONE,
+    ENGINE_SENDFILE,
+    ENGINE_BUFFERED,
+    ENGINE_DIRECTIO,
+    ENGINE_SPLICE,
+    ENGINE_COUNT
+};
+extern const char *const engine_names[];
+
+/* Users' text is cut to this many bytes a field before it gets here. */
+#define RECORD_TEXT_MAX 2048
+
+/* Text is raw, untrusted, and may be absent. */
+struct record {
+    uint64_t transfer;
+    uint32_t uid;    /* of the app */
+    unsigned status; /* 0 if not yet known */
+    uint64_t bytes;  /* of the body */
+    uint64_t length; /* or UNKNOWN */
+    uint64_t duration_us;
+    uint64_t first_byte_us;    /* or UNKNOWN */
+    enum wire_outcome outcome; /* once it has ended */
+    enum engine engine;        /* the one that sent the most */
+    struct text peer, method, uri, protocol, host, range, referer, user_agent, file, group;
+    const struct field *tags;
+    size_t tag_count;
+};
+
+/* Appends an ended transfer as the JSON log would show it, with no newline. */
+void record_to_json(struct buffer *out, const struct record *record);
+/* Appends a live transfer as one msgpack map, for the `transfers` op. */
+void record_to_wire(struct buffer *out, const struct record *record);

@@ -1,0 +1,34 @@
+/* snapshot.h: the daemon's state at a moment, for `status` and the metrics. Main thread only. */
+#pragma once
+
+#include "offloadd/observe/access_log.h"
+#include "offloadd/observe/counters.h"
+#include "offloadd/os/pages.h"
+
+#define SNAPSHOT_GROUPS_MAX 100
+
+struct group_snapshot {
+    char name[WIRE_LABEL_MAX];
+    size_t name_len;
+    uint32_t uid;
+    uint64_t rate, transfers, bytes;
+};
+
+struct snapshot {
+    const struct config *config;
+    uint64_t uptime_ms;
+    bool draining;
+    bool stalled;                        /* a loop has not answered for several seconds */
+    const struct counters *const *loops; /* config->workers of them */
+    uint64_t peers;
+    struct access_log *log;
+    const struct pages *pool_pages;
+    uint64_t pool_used;
+    uint64_t io_queued, io_running;
+    uint64_t group_count; /* all of them; the first SNAPSHOT_GROUPS_MAX are listed */
+    size_t groups_listed;
+    struct group_snapshot groups[SNAPSHOT_GROUPS_MAX];
+};
+
+/* Appends the whole reply to a `status` request. */
+void snapshot_to_wire(struct buffer *out, uint64_t id, const struct snapshot *snapshot);

@@ -1,0 +1,23 @@
+/* pages.h: memory on huge pages where the kernel has them. */
+#pragma once
+
+#include "offloadd/config/config.h"
+
+enum pages_kind {
+    PAGES_EXPLICIT,
+    PAGES_TRANSPARENT,
+    PAGES_NORMAL
+};
+extern const char *const pages_kind_names[];
+
+struct pages {
+    char *base;
+    size_t size; /* as mapped: rounded up */
+};
+
+/* Untouched pages cost no memory. Returns false with the cause and remedy appended to `errors`. */
+bool pages_map(struct pages *pages, size_t size, enum hugepages_mode mode, struct buffer *errors);
+void pages_unmap(struct pages *pages);
+
+/* What the kernel really gave, from /proc/self/smaps. Slow: not for a transfer loop. */
+enum pages_kind pages_inspect(const struct pages *pages);

@@ -1,0 +1,17 @@
+/* base.h: the few macros that every part of the tree shares. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+#define KIB ((uint64_t)1024)
+#define MIB (1024 * KIB)
+
+/* A size or rate that is not known or not given. It is nil on the wire. */
+#define UNKNOWN UINT64_MAX

@@ -1,0 +1,33 @@
+/* frame.h: the bytes that go around a plan's segments: chunked coding or FastCGI records. */
+#pragma once
+
+#include "protocol/base.h"
+#include "protocol/text.h"
+
+#define FRAME_BYTES_MAX 40
+#define FRAME_FASTCGI_PAYLOAD_MAX 65528
+
+enum frame_kind {
+    FRAME_NONE,
+    FRAME_CHUNKED,
+    FRAME_FASTCGI
+};
+
+/* Chunks wrap the body alone. FastCGI records wrap the head too. */
+struct framer {
+    enum frame_kind kind;
+    uint16_t fastcgi_id;
+    bool in_chunk; /* a chunk's closing CRLF is still owed */
+};
+
+/* Each writes to `out` and returns how many bytes that was. */
+
+/* Starts a frame for `*payload` (nonzero) bytes, which it lowers to what one frame holds. */
+size_t frame_open(struct framer *framer, uint64_t *payload, char out[FRAME_BYTES_MAX]);
+/* Ends a whole response. After END_REQUEST comes a spare record, so nginx drops the connection. */
+size_t frame_finish(struct framer *framer, char out[FRAME_BYTES_MAX]);
+/*
+ * Ends a failed response between frames. A FastCGI front takes a plain close for the end of a body
+ * of unknown length, so it gets a record that it must reject.
+ */
+size_t frame_abort(struct framer *framer, char out[FRAME_BYTES_MAX]);

@@ -1,0 +1,56 @@
+/* plan.h: decides a whole response. Whoever writes it, daemon or library, follows this plan. */
+#pragma once
+
+#include <time.h>
+
+#include "protocol/http/head.h"
+#include "protocol/wire/request.h"
+
+#define PLAN_RANGES_MAX 32
+#define PLAN_SEGMENTS_MAX (2 * PLAN_RANGES_MAX + 2)
+
+/* What is being sent: a window of a file, an archive, or a stream. */
+struct resource {
+    uint64_t size;      /* UNKNOWN for a stream, which has no validators and no ranges */
+    int64_t mtime;      /* for Last-Modified */
+    char etag[96];      /* quoted; empty for none */
+    struct text name;   /* gives the media type, where the download name gives none */
+    const char *coding; /* Content-Encoding of a precompressed sibling, or NULL */
+    bool varies;        /* the choice depended on Accept-Encoding */
+};
+
+/* Applies `send->range` to a file; the resource starts at `send->range_offset`. Fails: bad_range.
+ */
+bool resource_of_file(struct resource *resource, const struct wire_send *send, uint64_t file_size,
+                      struct timespec mtime, struct wire_fault *fault);
+/* Makes it the sibling with that coding, which gets an ETag of its own. */
+void resource_set_coding(struct resource *resource, const char *coding);
+/* Fails when `send` has a range. */
+bool resource_of_stream(struct resource *resource, const struct wire_send *send,
+                        struct wire_fault *fault);
+
+/* Bytes of `plan.bytes`, or of the resource. A stream is one segment of UNKNOWN length. */
+struct plan_segment {
+    uint64_t offset, length; /* never empty */
+    bool in_memory;
+};
+
+struct plan {
+    unsigned status;
+    uint64_t length; /* of the body that is sent: 0 for HEAD, UNKNOWN for a stream */
+    /* The first `head_len` bytes of segment 0: an HTTP head, a CGI head for FastCGI, or none. */
+    size_t head_len;
+    bool chunked;    /* the body goes in chunked coding; the head says so */
+    bool keep_alive; /* the app may go on with the connection afterwards; the head says so */
+    size_t segment_count;
+    struct plan_segment segments[PLAN_SEGMENTS_MAX];
+    struct buffer bytes; /* the caller sets this up, empty, and frees it */
+};
+
+/* `send` has passed wire_send_check(). Returns false only when out of memory. */
+bool plan_make(struct plan *plan, const struct wire_send *send, const struct http_head *head,
+               const struct resource *resource, int64_t now);
+
+/* A bodiless error response with none of the app's fields, for a failure after the commit. */
+bool plan_make_error(struct plan *plan, const struct wire_send *send, const struct http_head *head,
+                     unsigned status, int64_t now);

@@ -1,0 +1,32 @@
+/* text.h: borrowed bytes with a length and no terminator. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* `ptr` is NULL when the text is absent, which differs from empty. */
+struct text {
+    const char *ptr;
+    size_t len;
+};
+
+/* A header field, or a tag. */
+struct field {
+    struct text name, value;
+};
+
+#define TEXT(literal) ((struct text){"" literal, sizeof(literal) - 1})
+
+/* NULL gives absent text. */
+struct text text_from(const char *string);
+bool text_equal(struct text a, struct text b);
+bool text_equal_nocase(struct text a, struct text b);
+
+/* Length of the well-formed UTF-8 sequence that starts `text`, or 0. */
+size_t text_utf8_sequence(struct text text);
+bool text_is_utf8(struct text text);
+
+/* 64-bit FNV-1a. Start with TEXT_HASH_SEED; pass a result back in to go on. */
+#define TEXT_HASH_SEED UINT64_C(0xcbf29ce484222325)
+uint64_t text_hash(uint64_t seed, struct text text);

@@ -1,0 +1,47 @@
+/* codec.h: msgpack in and out, with the bounds that msgpack-c lacks. */
+#pragma once
+
+#include <msgpack.h>
+
+#include "protocol/buffer.h"
+#include "protocol/wire/names.h"
+
+/* One decoded value. Its text points into the input, which must outlive it. */
+struct wire_document {
+    msgpack_object root;
+    msgpack_zone *zone;
+};
+
+/*
+ * Decodes exactly one value that fills `input`. Counts and depth are checked before anything is
+ * allocated. Call wire_document_free() whatever the result; it also takes an all-zero document.
+ */
+bool wire_document_parse(struct wire_document *document, struct text input,
+                         struct wire_fault *fault);
+void wire_document_free(struct wire_document *document);
+
+/* Lenient lookups. `map` may be NULL or no map; a missing key or wrong type gives the fallback. */
+const msgpack_object *wire_get(const msgpack_object *map, const char *key);
+uint64_t wire_get_uint(const msgpack_object *map, const char *key, uint64_t fallback);
+bool wire_get_bool(const msgpack_object *map, const char *key);
+struct text wire_get_text(const msgpack_object *map, const char *key);
+
+void wire_put_map(struct buffer *out, size_t pairs);
+void wire_put_array(struct buffer *out, size_t items);
+void wire_put_nil(struct buffer *out);
+void wire_put_bool(struct buffer *out, bool value);
+/* UNKNOWN is written as nil. */
+void wire_put_uint(struct buffer *out, uint64_t value);
+void wire_put_int(struct buffer *out, int64_t value);
+void wire_put_string(struct buffer *out, const char *string);
+/* As `str`, each byte that is not UTF-8 replaced by U+FFFD. Absent text is nil. */
+void wire_put_text(struct buffer *out, struct text text);
+/* As `bin`, unchanged. Absent text is nil. */
+void wire_put_bytes(struct buffer *out, struct text bytes);
+
+/* A key and its value. */
+void wire_pair_bool(struct buffer *out, const char *key, bool value);
+void wire_pair_uint(struct buffer *out, const char *key, uint64_t value);
+void wire_pair_string(struct buffer *out, const char *key, const char *string);
+void wire_pair_text(struct buffer *out, const char *key, struct text text);
+void wire_pair_bytes(struct buffer *out, const char *key, struct text bytes);
