@@ -1,0 +1,40 @@
+"""nginx as a front server."""
+
+from pathlib import Path
+
+from tests.support.build import program
+from tests.support.net import free_port, listening
+from tests.support.process import Server
+
+TEMP_PATHS = ("client_body", "fastcgi", "proxy", "scgi", "uwsgi")
+
+
+class Nginx(Server):
+    """One server block on `port`. `server` and `http` are directives for those contexts.
+
+    `listen` holds the listen directive's options, such as "ssl http2". Errors go to output().
+    """
+
+    def __init__(self, directory, server, http="", listen=""):
+        directory = Path(directory)
+        directory.mkdir(exist_ok=True)
+        self.port = free_port()
+        temp_paths = "".join(f"{name}_temp_path {directory}/{name};" for name in TEMP_PATHS)
+        (directory / "nginx.conf").write_text(f"""
+            daemon off;
+            pid {directory}/nginx.pid;
+            error_log stderr warn;
+            events {{ worker_connections 1024; }}
+            http {{
+                access_log off;
+                {temp_paths}
+                {http}
+                server {{
+                    listen 127.0.0.1:{self.port} {listen};
+                    {server}
+                }}
+            }}
+        """)
+        argv = [program("nginx"), "-e", "stderr", "-p", directory, "-c", directory / "nginx.conf"]
+        super().__init__(argv, directory / "output.txt")
+        self.wait_for(lambda: listening(self.port))
