@@ -21,6 +21,8 @@ void buffer_add(struct buffer *buffer, const void *data, size_t len);
 void buffer_add_text(struct buffer *buffer, struct text text);
 void buffer_add_string(struct buffer *buffer, const char *string);
 void buffer_add_number(struct buffer *buffer, uint64_t number);
+/* Lower case, with no prefix and no leading zeroes. */
+void buffer_add_hex(struct buffer *buffer, uint64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 
 struct text buffer_text(const struct buffer *buffer);

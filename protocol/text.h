@@ -22,6 +22,15 @@ struct field {
 struct text text_from(const char *string);
 bool text_equal(struct text a, struct text b);
 bool text_equal_nocase(struct text a, struct text b);
+bool text_contains(struct text text, char byte);
+
+/* Without its first `count` bytes, of which it has at least that many. */
+struct text text_skip(struct text text, size_t count);
+/* Without spaces and tabs at either end. */
+struct text text_trim(struct text text);
+/* Takes what precedes the first `separator` off `*rest`. After the last piece, `*rest` is absent.
+ */
+struct text text_split(struct text *rest, char separator);
 
 /* Length of the well-formed UTF-8 sequence that starts `text`, or 0. */
 size_t text_utf8_sequence(struct text text);

@@ -20,6 +20,9 @@ bool wire_document_parse(struct wire_document *document, struct text input,
                          struct wire_fault *fault);
 void wire_document_free(struct wire_document *document);
 
+/* The bytes of a `str` or `bin`; absent text for NULL or any other type. */
+struct text wire_text_of(const msgpack_object *value);
+
 /* Lenient lookups. `map` may be NULL or no map; a missing key or wrong type gives the fallback. */
 const msgpack_object *wire_get(const msgpack_object *map, const char *key);
 uint64_t wire_get_uint(const msgpack_object *map, const char *key, uint64_t fallback);
@@ -38,6 +41,11 @@ void wire_put_string(struct buffer *out, const char *string);
 void wire_put_text(struct buffer *out, struct text text);
 /* As `bin`, unchanged. Absent text is nil. */
 void wire_put_bytes(struct buffer *out, struct text bytes);
+
+/* A key of our own, so known to be UTF-8. */
+void wire_put_key(struct buffer *out, const char *key);
+/* Unlike wire_pair_uint(), this keeps the value UINT64_MAX. */
+void wire_pair_id(struct buffer *out, uint64_t id);
 
 /* A key and its value. */
 void wire_pair_bool(struct buffer *out, const char *key, bool value);

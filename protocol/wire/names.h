@@ -10,6 +10,7 @@
 #define WIRE_PACKET_MAX (128 * KIB)
 #define WIRE_FDS_MAX 128
 #define WIRE_DEPTH_MAX 8
+#define WIRE_VALUES_MAX 2000000 /* in one document, keys included */
 #define WIRE_HEADERS_MAX 256
 #define WIRE_TAGS_MAX 32
 #define WIRE_TAG_BYTES_MAX 4096 /* all names and values together */
@@ -87,3 +88,8 @@ struct wire_fault {
 /* Fills `fault` and returns false. The message comes out as valid UTF-8 with no control bytes. */
 bool wire_fail(struct wire_fault *fault, enum wire_error error, const char *format, ...)
     PRINTF_LIKE(3);
+/* The same, as `busy`, for a failed allocation. */
+bool wire_fail_memory(struct wire_fault *fault);
+
+/* Arguments for "%.*s" that quote a peer's text and leave room for the rest of the message. */
+#define WIRE_QUOTE(text) (int)MIN((text).len, 80), ((text).ptr ? (text).ptr : "")
