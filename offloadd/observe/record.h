@@ -35,5 +35,15 @@ struct record {
 
 /* Appends an ended transfer as the JSON log would show it, with no newline. */
 void record_to_json(struct buffer *out, const struct record *record);
-/* Appends a live transfer as one msgpack map, for the `transfers` op. */
+
+/*
+ * Appends a live transfer as one msgpack map of less than RECORD_WIRE_MAX bytes, for the
+ * `transfers` op. Text is cut further where it has to be.
+ *   transfer, uid, bytes, duration_us    numbers
+ *   status, length                       numbers; nil when not known
+ *   io                                   one of engine_names
+ *   peer, method, uri, file, group       UTF-8, which may hold control bytes; nil when absent
+ *   tags                                 a map of such text
+ */
+#define RECORD_WIRE_MAX (16 * KIB)
 void record_to_wire(struct buffer *out, const struct record *record);

@@ -30,5 +30,20 @@ struct snapshot {
     struct group_snapshot groups[SNAPSHOT_GROUPS_MAX];
 };
 
-/* Appends the whole reply to a `status` request. */
+/* All loops' counters added up. */
+void snapshot_totals(const struct snapshot *snapshot, struct counters *totals);
+
+/*
+ * Appends the whole reply to a `status` request. Beside `id` and `ok` it has:
+ *   version (text), pid, uptime (seconds), draining, stalled (booleans), workers, peers
+ *   transfers    {active, accepted, max, loops: [active on each loop]}
+ *   outcomes     {each of wire_outcome_names: count}
+ *   refusals     {each of wire_error_names: count}
+ *   bytes        {each of engine_names: count}
+ *   pool         {size, used, pages}
+ *   io           {threads, queue (the limit), queued, running}
+ *   group_count, and groups: [{name, uid, rate (0: no limit), transfers, bytes}]
+ *   log          {target, pages, lines, dropped, backlog, capacity, writes, errors}
+ * `pages` is one of pages_kind_names, or nil where nothing is mapped.
+ */
 void snapshot_to_wire(struct buffer *out, uint64_t id, const struct snapshot *snapshot);
