@@ -93,6 +93,8 @@ void config_unref(struct config *config);
 const struct path_config *config_for_path(const struct config *config, struct text real_path);
 /* Whether any setting depends on a file's real path: a [path] section or `precompressed`. */
 bool config_needs_real_path(const struct config *config);
+/* Whether `access_log` is a path. */
+bool config_logs_to_file(const struct config *config);
 
 /*
  * Returns false, and appends the reason and remedy to `errors`, if `next` changes what only a

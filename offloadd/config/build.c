@@ -1,0 +1,207 @@
+#include "offloadd/config/build.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "offloadd/config/value.h"
+#include "offloadd/os/path.h"
+
+#define AUTO_WORKERS_MAX 8
+#define AUTO_TRANSFERS_MAX 1000000
+#define AUTO_POOL_MIN (8 * MIB)
+#define AUTO_POOL_MAX (64 * MIB)
+#define FD_RESERVE_MAX 1024
+
+static void apply(struct draft *draft, struct config *config, struct path_config *scope,
+                  const struct setting *setting, const char *value, struct origin origin)
+{
+    char *base = setting->per_path ? (char *)scope : (char *)config;
+    struct buffer why = {0};
+
+    if (!value_parse(setting, value, base + setting->offset, &why))
+        draft_fail(draft, origin, setting, "%s", buffer_string(&why));
+    buffer_free(&why);
+}
+
+static void apply_section(struct draft *draft, struct config *config, struct path_config *scope,
+                          size_t section)
+{
+    for (size_t i = 0; i < draft->count; i++) {
+        const struct assignment *given = &draft->assignments[i];
+        if (given->section == section && given->setting->kind != SETTING_ROOT)
+            apply(draft, config, scope, given->setting, given->value, given->origin);
+    }
+}
+
+/* Where the value that counts was written. */
+static struct origin origin_of(const struct draft *draft, const struct setting *setting,
+                               size_t section)
+{
+    for (size_t i = draft->count; i-- > 0;)
+        if (draft->assignments[i].setting == setting && draft->assignments[i].section == section)
+            return draft->assignments[i].origin;
+    return (struct origin){.kind = ORIGIN_DEFAULT};
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *add_root(struct config *config, const char *path)
+{
+    struct stat status;
+
+    if (*path != '/')
+        return "Not an absolute path";
+    if (stat(path, &status) < 0)
+        return strerror(errno);
+    if (!S_ISDIR(status.st_mode))
+        return strerror(ENOTDIR);
+
+    struct config_root *grown = reallocarray(config->roots, config->root_count + 1, sizeof *grown);
+    if (!grown)
+        return strerror(ENOMEM);
+    config->roots = grown;
+    struct config_root *root = &grown[config->root_count++];
+    root->path = strdup(path);
+    root->real = root->path ? realpath(path, NULL) : NULL;
+    if (!root->real)
+        return strerror(errno);
+    path_tidy(root->path);
+    path_tidy(root->real);
+    return NULL;
+}
+
+/* The strongest source that names any root names them all. */
+static void apply_roots(struct draft *draft, struct config *config)
+{
+    const struct setting *setting = setting_find("root");
+    enum origin_kind strongest = origin_of(draft, setting, DRAFT_GLOBAL).kind;
+
+    for (size_t i = 0; i < draft->count; i++) {
+        const struct assignment *given = &draft->assignments[i];
+        if (given->setting != setting || given->origin.kind != strongest || !*given->value)
+            continue;
+        if (config->root_count == CONFIG_ROOTS_MAX) {
+            draft_fail(draft, given->origin, setting,
+                       "more than %d roots; name a directory that holds several", CONFIG_ROOTS_MAX);
+            return;
+        }
+        const char *mistake = add_root(config, given->value);
+        if (mistake)
+            draft_fail(draft, given->origin, setting,
+                       "\"%.400s\": %s; a root must be an existing absolute directory",
+                       given->value, mistake);
+    }
+}
+
+static void resolve_transfers(struct draft *draft, struct config *config, uint64_t fds)
+{
+    const struct setting *setting = setting_find("max_transfers");
+    uint64_t most = MAX((fds - MIN(FD_RESERVE_MAX, fds / 4)) / 2, 1);
+
+    if (config->max_transfers == CONFIG_AUTO)
+        config->max_transfers = MIN(most, AUTO_TRANSFERS_MAX);
+    if (config->max_transfers > most)
+        draft_fail(draft, origin_of(draft, setting, DRAFT_GLOBAL), setting,
+                   "the hard limit of %" PRIu64 " open files allows %" PRIu64
+                   " transfers; lower the setting, or raise the limit to %" PRIu64
+                   " (LimitNOFILE= under systemd, --ulimit nofile= for a container, ulimit -Hn)",
+                   fds, most, 2 * config->max_transfers + FD_RESERVE_MAX);
+    if (config->max_transfers_per_uid == CONFIG_AUTO)
+        config->max_transfers_per_uid = config->max_transfers - config->max_transfers / 4;
+}
+
+static void resolve_auto(struct draft *draft, struct config *config, const struct limits *limits)
+{
+    uint64_t quarter_in_huge_pages = limits->memory / 4 / (2 * MIB) * (2 * MIB);
+
+    if (config->workers == CONFIG_AUTO)
+        config->workers = MIN(limits->cpus, AUTO_WORKERS_MAX);
+    if (config->buffer_memory == CONFIG_AUTO)
+        config->buffer_memory = MAX(AUTO_POOL_MIN, MIN(quarter_in_huge_pages, AUTO_POOL_MAX));
+    resolve_transfers(draft, config, limits->fds);
+}
+
+static void check_buffers_fit(struct draft *draft, const struct config *config,
+                              const struct path_config *scope, size_t section)
+{
+    const struct setting *setting = setting_find("output_buffers");
+    struct origin origin = origin_of(draft, setting, section);
+    uint64_t needed = 4 * scope->output_buffers.count * scope->output_buffers.size;
+    struct buffer why = {0};
+
+    if (needed <= config->buffer_memory)
+        return;
+    if (origin.kind == ORIGIN_DEFAULT) {
+        if (section != DRAFT_GLOBAL) /* It is reported where it was inherited from. */
+            return;
+        setting = setting_find("buffer_memory");
+        origin = origin_of(draft, setting, DRAFT_GLOBAL);
+    }
+    buffer_add_string(&why, "output_buffers must fit in a quarter of buffer_memory (");
+    value_add_size(&why, config->buffer_memory);
+    buffer_add_string(&why, "); use fewer or smaller buffers, or raise buffer_memory to ");
+    value_add_size(&why, needed);
+    draft_fail(draft, origin, setting, "%s", buffer_string(&why));
+    buffer_free(&why);
+}
+
+static size_t shortest_prefix_left(const struct draft *draft)
+{
+    size_t best = DRAFT_GLOBAL;
+
+    for (size_t i = 0; i < draft->prefix_count; i++)
+        if (draft->prefixes[i] &&
+            (best == DRAFT_GLOBAL || strlen(draft->prefixes[i]) < strlen(draft->prefixes[best])))
+            best = i;
+    return best;
+}
+
+/* Shortest first, so that each rule can start from what already applies to its prefix. */
+static void apply_rules(struct draft *draft, struct config *config)
+{
+    if (draft->prefix_count == 0)
+        return;
+    config->rules = calloc(draft->prefix_count, sizeof *config->rules);
+    if (!config->rules) {
+        draft_fail(draft, (struct origin){0}, NULL, "out of memory");
+        return;
+    }
+    for (size_t section; (section = shortest_prefix_left(draft)) != DRAFT_GLOBAL;) {
+        struct path_rule rule = {.prefix = draft->prefixes[section]};
+        draft->prefixes[section] = NULL;
+        rule.settings = *config_for_path(config, text_from(rule.prefix));
+        apply_section(draft, config, &rule.settings, section);
+        if (draft->error_count == 0)
+            check_buffers_fit(draft, config, &rule.settings, section);
+        config->rules[config->rule_count++] = rule;
+    }
+}
+
+struct config *config_build(struct draft *draft, const struct limits *limits)
+{
+    const struct origin built_in = {.kind = ORIGIN_DEFAULT};
+    struct config *config = calloc(1, sizeof *config);
+
+    if (!config) {
+        draft_fail(draft, built_in, NULL, "out of memory");
+        return NULL;
+    }
+    atomic_init(&config->references, 1);
+    for (size_t i = 0; i < setting_count; i++)
+        if (settings[i].kind != SETTING_ROOT)
+            apply(draft, config, &config->defaults, &settings[i], settings[i].initial, built_in);
+    apply_section(draft, config, &config->defaults, DRAFT_GLOBAL);
+    /* Settings are held against each other only when each is sound by itself. */
+    if (draft->error_count == 0) {
+        resolve_auto(draft, config, limits);
+        check_buffers_fit(draft, config, &config->defaults, DRAFT_GLOBAL);
+    }
+    apply_roots(draft, config);
+    apply_rules(draft, config);
+    if (draft->error_count == 0)
+        return config;
+    config_unref(config);
+    return NULL;
+}

@@ -1,0 +1,206 @@
+/*
+ * ini_file.c: the config file's syntax. inih gets one line at a time, and no section headers: it
+ * would cut a header at 49 bytes, join an indented line to the last, and name only the first error.
+ */
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "offloadd/config/draft.h"
+#include "offloadd/os/path.h"
+
+#define BLANKS " \t"
+
+struct reader {
+    struct draft *draft;
+    struct origin origin;
+    size_t section;
+    bool in_bad_section;
+};
+
+static void trim_end(char *text, const char *unwanted)
+{
+    for (size_t len = strlen(text); len > 0 && strchr(unwanted, text[len - 1]); len--)
+        text[len - 1] = '\0';
+}
+
+static bool is_empty_or_comment(const char *text)
+{
+    text += strspn(text, BLANKS);
+    return !*text || *text == '#' || *text == ';';
+}
+
+/* Takes off a pair of quotes around the whole value, or else a comment and a closing semicolon. */
+static char *bare_value(char *value)
+{
+    char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+
+    if (closing && is_empty_or_comment(closing + 1)) {
+        *closing = '\0';
+        return value + 1;
+    }
+    for (char *at = value; *at; at++) {
+        if ((*at == '#' || *at == ';') && (at == value || strchr(BLANKS, at[-1]))) {
+            *at = '\0';
+            break;
+        }
+    }
+    trim_end(value, BLANKS ";");
+    return value;
+}
+
+static int on_assignment(void *user, const char *section, const char *name, const char *value)
+{
+    struct reader *reader = user;
+    char copy[CONFIG_LINE_MAX + 1];
+
+    (void)section;
+    if (!*name || strpbrk(name, BLANKS))
+        return 0;
+    memcpy(copy, value, strlen(value) + 1);
+    draft_add(reader->draft, reader->origin, reader->section, name, bare_value(copy));
+    return 1;
+}
+
+/* Files are matched by their real paths, so as much of the prefix as exists is made real too. */
+static char *real_prefix(char *prefix)
+{
+    char real[PATH_MAX] = "";
+    char *result = NULL;
+
+    path_tidy(prefix);
+    char *rest = prefix + strlen(prefix);
+    while (rest > prefix) {
+        char kept = *rest;
+        *rest = '\0';
+        bool exists = realpath(prefix, real) != NULL;
+        char *shorter = strrchr(prefix, '/');
+        *rest = kept;
+        if (exists)
+            break;
+        real[0] = '\0';
+        rest = shorter;
+    }
+    if (asprintf(&result, "%s%s", real, rest) < 0)
+        return NULL;
+    path_tidy(result);
+    return result;
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *enter_path_section(struct reader *reader, char *written)
+{
+    struct draft *draft = reader->draft;
+
+    if (*written != '/')
+        return "the prefix must be an absolute path, as in [path /srv/files]";
+    if (strlen(written) >= PATH_MAX)
+        return "the prefix is longer than any path";
+
+    char *prefix = real_prefix(written);
+    if (!prefix)
+        return "out of memory";
+    size_t index = 0;
+    while (index < draft->prefix_count && strcmp(draft->prefixes[index], prefix) != 0)
+        index++;
+    if (index == draft->prefix_count && index < CONFIG_RULES_MAX)
+        draft->prefixes[draft->prefix_count++] = prefix;
+    else
+        free(prefix);
+    reader->section = index;
+    return index < CONFIG_RULES_MAX ? NULL : "more than 256 [path] sections; use shorter prefixes";
+}
+
+static const char *enter_section(struct reader *reader, char *header)
+{
+    char *closing = strchr(header, ']');
+
+    while (closing && !is_empty_or_comment(closing + 1))
+        closing = strchr(closing + 1, ']');
+    if (!closing)
+        return "a section header must end with ]";
+    *closing = '\0';
+    trim_end(header, BLANKS);
+    header += strspn(header, BLANKS);
+
+    reader->section = DRAFT_GLOBAL;
+    if (strcasecmp(header, "global") == 0)
+        return NULL;
+    if (strcspn(header, BLANKS) != 4 || strncasecmp(header, "path", 4) != 0)
+        return "unknown section; the sections are [path /prefix] and [global]";
+    return enter_path_section(reader, bare_value(header + 4 + strspn(header + 4, BLANKS)));
+}
+
+static void read_statement(struct reader *reader, char *line)
+{
+    if (*line == '[') {
+        const char *mistake = enter_section(reader, line + 1);
+        reader->in_bad_section = mistake != NULL;
+        if (mistake)
+            draft_fail(reader->draft, reader->origin, NULL, "%s", mistake);
+    } else if (!reader->in_bad_section && ini_parse_string(line, on_assignment, reader) != 0) {
+        draft_fail(reader->draft, reader->origin, NULL,
+                   "expected \"name = value\", but found \"%.80s\"", line);
+    }
+}
+
+static void read_line(struct reader *reader, struct text text)
+{
+    char line[CONFIG_LINE_MAX + 1];
+
+    while (text.len > 0 && (*text.ptr == ' ' || *text.ptr == '\t'))
+        text = (struct text){text.ptr + 1, text.len - 1};
+    if (text.len == 0 || *text.ptr == '#' || *text.ptr == ';')
+        return;
+    if (text.len > CONFIG_LINE_MAX) {
+        draft_fail(reader->draft, reader->origin, NULL,
+                   "the line is too long: %zu bytes, and the limit is %d", text.len,
+                   CONFIG_LINE_MAX);
+        return;
+    }
+    if (memmem(text.ptr, text.len, "\xc2\xa0", 2) && !memchr(text.ptr, '/', text.len) &&
+        !memchr(text.ptr, '#', text.len) && !memchr(text.ptr, '$', text.len)) {
+        draft_fail(reader->draft, reader->origin, NULL,
+                   "the line holds a no-break space (U+00A0); type a plain space instead");
+        return;
+    }
+    memcpy(line, text.ptr, text.len);
+    line[text.len] = '\0';
+    read_statement(reader, line);
+}
+
+/* A line ends in LF, CRLF or CR. */
+static struct text take_line(struct text *rest)
+{
+    struct text line = {rest->ptr, 0};
+
+    while (line.len < rest->len && line.ptr[line.len] != '\n' && line.ptr[line.len] != '\r')
+        line.len++;
+    size_t taken = MIN(line.len + 1, rest->len);
+    if (taken < rest->len && line.ptr[line.len] == '\r' && line.ptr[taken] == '\n')
+        taken++;
+    *rest = (struct text){rest->ptr + taken, rest->len - taken};
+    return line;
+}
+
+void draft_add_file(struct draft *draft, struct text contents)
+{
+    struct reader reader = {.draft = draft, .origin.kind = ORIGIN_FILE, .section = DRAFT_GLOBAL};
+
+    if (contents.len > 0 && memchr(contents.ptr, '\0', contents.len)) {
+        draft_fail(draft, reader.origin, NULL,
+                   "the file holds NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
+        return;
+    }
+    if (contents.len >= 3 && memcmp(contents.ptr, "\xef\xbb\xbf", 3) == 0)
+        contents = (struct text){contents.ptr + 3, contents.len - 3};
+
+    ini_max_line = CONFIG_LINE_MAX + 3;
+    ini_allow_inline_comments = false;
+    while (contents.len > 0) {
+        reader.origin.line++;
+        read_line(&reader, take_line(&contents));
+    }
+}

@@ -1,0 +1,16 @@
+/* value.h: a setting's value, between text and its field. */
+#pragma once
+
+#include "offloadd/config/settings.h"
+
+/* Reads a count, size, duration or mode. The result is always below UNKNOWN. */
+bool value_parse_number(enum setting_kind kind, const char *text, uint64_t *number);
+/* Appends a size in the largest unit that divides it. */
+void value_add_size(struct buffer *out, uint64_t bytes);
+/* Appends what the setting takes, with `quote` on both sides of each literal. */
+void value_describe(struct buffer *out, const struct setting *setting, const char *quote);
+
+/* Not for SETTING_ROOT. Returns false with the cause in `why`; the field is then only fit to free.
+ */
+bool value_parse(const struct setting *setting, const char *text, void *field, struct buffer *why);
+bool value_equal(const struct setting *setting, const void *field, const void *other);
