@@ -3,6 +3,7 @@
 
 #include "offloadd/config/config.h"
 #include "offloadd/observe/record.h"
+#include "offloadd/os/pages.h"
 
 struct access_log;
 
@@ -23,6 +24,17 @@ void access_log_reopen(struct access_log *log);
  */
 bool access_log_reconfigure(struct access_log *log, const struct config *config,
                             struct buffer *errors);
+
+struct access_log_stats {
+    const struct pages *pages; /* the buffers; NULL if the log has never been on */
+    uint64_t lines;            /* put in a buffer */
+    uint64_t dropped;
+    uint64_t backlog; /* bytes not yet written */
+    uint64_t writes, errors;
+};
+
+/* Any thread. */
+struct access_log_stats access_log_stats(const struct access_log *log);
 
 /* For checking a config: appends to `errors` what is wrong with a format. */
 bool access_log_format_check(const char *format, struct buffer *errors);

@@ -31,4 +31,11 @@ static inline void counter_add(atomic_uint_fast64_t *counter, uint64_t amount)
     atomic_store_explicit(counter, value + amount, memory_order_relaxed);
 }
 
+/* Each bucket's upper bound. A sample is counted in the first that holds it; the last is UNKNOWN.
+ */
+extern const uint64_t histogram_bounds_us[HISTOGRAM_BUCKETS];
+
 void histogram_add(struct histogram *histogram, uint64_t microseconds);
+
+/* Adds one loop's tallies to `totals`, which belongs to the caller. */
+void counters_merge(struct counters *totals, const struct counters *loop);

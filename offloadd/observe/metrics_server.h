@@ -8,6 +8,9 @@
 struct metrics_server;
 typedef void metrics_gather_fn(void *user, struct snapshot *snapshot);
 
+/* For checking a config: appends to `errors` what is wrong with the form of an address. */
+bool metrics_address_check(const char *address, struct buffer *errors);
+
 /* A listening socket for HOST:PORT, or -1 with the cause and remedy appended to `errors`. */
 int metrics_listen(const char *address, struct buffer *errors);
 

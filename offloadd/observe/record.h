@@ -33,6 +33,11 @@ struct record {
     size_t tag_count;
 };
 
+static inline uint64_t record_status(const struct record *record)
+{
+    return record->status ? record->status : UNKNOWN;
+}
+
 /* Appends an ended transfer as the JSON log would show it, with no newline. */
 void record_to_json(struct buffer *out, const struct record *record);
 

@@ -12,12 +12,25 @@ extern const char *const pages_kind_names[];
 
 struct pages {
     char *base;
-    size_t size; /* as mapped: rounded up */
+    size_t size;  /* as mapped: rounded up */
+    size_t guard; /* address space kept on each side */
 };
 
-/* Untouched pages cost no memory. Returns false with the cause and remedy appended to `errors`. */
+/*
+ * Untouched pages cost no memory, but explicit ones leave the reserve at once. Returns false with
+ * the cause and remedy appended to `errors`.
+ */
 bool pages_map(struct pages *pages, size_t size, enum hugepages_mode mode, struct buffer *errors);
 void pages_unmap(struct pages *pages);
 
-/* What the kernel really gave, from /proc/self/smaps. Slow: not for a transfer loop. */
+/* Takes NULL too. */
+static inline size_t pages_size(const struct pages *pages)
+{
+    return pages ? pages->size : 0;
+}
+
+/*
+ * What the kernel really gave, from /proc/self/smaps: memory that was never touched has no
+ * transparent pages yet. Slow: not for a transfer loop.
+ */
 enum pages_kind pages_inspect(const struct pages *pages);

@@ -1,0 +1,10 @@
+/* log_json.h: the `json` log format. */
+#pragma once
+
+#include "offloadd/observe/line.h"
+#include "offloadd/observe/record.h"
+#include "offloadd/observe/stamp.h"
+
+void log_json_add_record(struct line *line, const struct record *record, const struct stamp *stamp);
+/* The tags as one object. */
+void log_json_add_tags(struct line *line, const struct record *record);
