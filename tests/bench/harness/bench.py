@@ -1,0 +1,118 @@
+"""One benchmark's surroundings: its files, its servers and its rounds."""
+
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.bench.harness.cpu import LOAD_CORE, SERVER_CORE, pinned
+from tests.bench.harness.load import tool
+from tests.support.build import program
+from tests.support.daemon import Daemon
+from tests.support.net import free_port
+from tests.support.nginx import Nginx
+from tests.support.process import Server
+
+# Not /tmp, which is often memory: the cold benchmarks need a disk.
+SCRATCH = os.environ.get("BENCH_DIRECTORY", "/var/tmp")
+LISTEN_OPTIONS = "backlog=4096 deferred"
+NGINX_TUNING = """
+    sendfile on; tcp_nopush on; tcp_nodelay on;
+    open_file_cache max=1000;
+    default_type application/octet-stream;
+"""
+
+
+class Bench(contextlib.ExitStack):
+    """What it starts or writes lasts until the benchmark ends, as does enter_context(server).
+
+    Servers run on SERVER_CORE unless given other `cores`. Any user may read `files`.
+    """
+
+    def __init__(self, quick, settings):
+        super().__init__()
+        self.quick = quick
+        self.settings = settings
+        scratch = tempfile.TemporaryDirectory(prefix="offloadd-bench-", dir=SCRATCH)
+        self.directory = Path(self.enter_context(scratch))
+        self.files = self.directory / "files"
+        self.files.mkdir()
+        for directory in (self.directory, self.files):
+            directory.chmod(0o755)
+        self._numbers = itertools.count()
+
+    def pick(self, full, quick):
+        return quick if self.quick else full
+
+    def new_path(self, stem):
+        return self.directory / f"{stem}-{next(self._numbers)}"
+
+    def file(self, name, size):
+        """A cached file in `files`, with the content that Load checks."""
+        path = self.files / name
+        with path.open("wb") as file:
+            subprocess.run(tool("fill", size=size), stdout=file, check=True)
+            os.fdatasync(file.fileno())
+        path.chmod(0o644)
+        return path
+
+    def daemon(self, cores=SERVER_CORE, **settings):
+        """offloadd on its defaults, but with no access log, like the peers."""
+        defaults = dict.fromkeys(["workers", "access_log_format", "access_log_flush"])
+        settings = defaults | {"access_log": "off"} | self.settings | settings
+        with pinned(cores):
+            return self.enter_context(Daemon(self.new_path("offloadd"), **settings))
+
+    def nginx(self, server="", http="", cores=SERVER_CORE):
+        """One tuned worker that serves `files`. `server` and `http` add directives."""
+        server = f"root {self.files}; {server}"
+        with pinned(cores):
+            nginx = Nginx(self.new_path("nginx"), server, NGINX_TUNING + http, LISTEN_OPTIONS)
+        return self.enter_context(nginx)
+
+    def _start_tool(self, name, cores, wrapper=(), **options):
+        port = free_port()
+        argv = [*wrapper, *tool(name, port=port, root=self.files, **options)]
+        with pinned(cores):
+            server = self.enter_context(Server(argv, self.new_path(name)))
+        server.port = port
+        server.wait_output("ready")
+        return server
+
+    def app(self, daemon, cores=SERVER_CORE, **options):
+        """A minimal C app on `.port` that hands `files` off. tools/app.c has the options."""
+        return self._start_tool("app", cores, socket=daemon.socket_path, **options)
+
+    def accel_app(self, socket_path, cores=SERVER_CORE):
+        """The same app, as an upstream that answers with X-Accel-Redirect: /files/NAME."""
+        return self._start_tool("app", cores, accel=socket_path)
+
+    def bare_sendfile(self, cores=SERVER_CORE):
+        """A server of `files` on `.port` that does nothing but sendfile."""
+        return self._start_tool("sendfile", cores)
+
+    def round_trip(self, pause_us=0, count=1000, sender=LOAD_CORE, receiver=SERVER_CORE):
+        """{"p50_us", "p99_us"} of a bare request with two fds and its reply.
+
+        Waking an idle core dominates, so match the cores and the pause to the hand-off's.
+        """
+        receiver_cpu = min(receiver) if len(receiver) == 1 else None
+        argv = tool("roundtrip", count=count, pause_us=pause_us, receiver_cpu=receiver_cpu)
+        argv[:0] = [program("taskset"), "--cpu-list", ",".join(map(str, sender))]
+        return json.loads(subprocess.run(argv, stdout=subprocess.PIPE, check=True).stdout)
+
+    def interleave(self, contenders, rounds=5):
+        """Calls each of {name: function} once a round, in rotating order.
+
+        A function returns a dict of figures. The result is {name: [those dicts]}.
+        """
+        names = list(contenders)
+        samples = {name: [] for name in names}
+        for number in range(self.pick(rounds, min(rounds, 2))):
+            first = number % len(names)
+            for name in names[first:] + names[:first]:
+                samples[name].append(contenders[name]())
+        return samples
