@@ -26,14 +26,14 @@ NGINX_TUNING = """
 """
 
 
-class Bench(contextlib.ExitStack):
+class Bench:
     """What it starts or writes lasts until the benchmark ends, as does enter_context(server).
 
     Servers run on SERVER_CORE unless given other `cores`. Any user may read `files`.
     """
 
     def __init__(self, quick, settings):
-        super().__init__()
+        self._resources = contextlib.ExitStack()
         self.quick = quick
         self.settings = settings
         scratch = tempfile.TemporaryDirectory(prefix="offloadd-bench-", dir=SCRATCH)
@@ -43,6 +43,25 @@ class Bench(contextlib.ExitStack):
         for directory in (self.directory, self.files):
             directory.chmod(0o755)
         self._numbers = itertools.count()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._resources.close()
+
+    def enter_context(self, resource):
+        return self._resources.enter_context(resource)
+
+    @contextlib.contextmanager
+    def scope(self):
+        """Servers started inside stop at its end, for rounds that need fresh ones."""
+        outer = self._resources
+        try:
+            with contextlib.ExitStack() as self._resources:
+                yield
+        finally:
+            self._resources = outer
 
     def pick(self, full, quick):
         return quick if self.quick else full

@@ -39,6 +39,7 @@ class Load:
     check           against Bench.file()'s content: "ends" of each read (default), "all", or only
                     the "length", for any other content
     offset, size    where the body starts in that file; the length that it must have
+    numbered        each client appends its number, from 0, to the path
     header          one more request field
     address         an IPv4 address other than 127.0.0.1
     wrapper         words before the command
@@ -90,18 +91,24 @@ def run_load(port, path="/", **options):
         return load.wait()
 
 
-def measure_load(servers, port, path="/", **options):
-    """Load's totals as a dict, with rates and with the CPU of `servers` and of the machine."""
-    with CpuMeter(*servers) as cpu:
-        totals = run_load(port, path, **options)
+def figures(totals, cpu):
+    """Load's totals as a dict, with rates and with what a CpuMeter saw meanwhile."""
     return vars(totals) | {
         "mb_per_s": totals.bytes / totals.seconds / 1e6,
         "responses_per_s": totals.responses / totals.seconds,
+        "cpu_ms": cpu.seconds * 1e3,
         "cpu_per_gib": cpu.seconds * GIB / totals.bytes,
         "machine_per_gib": cpu.machine * GIB / totals.bytes,
         "cpu_us_per_response": cpu.seconds * 1e6 / totals.answered,
         "machine_us_per_response": cpu.machine * 1e6 / totals.answered,
     }
+
+
+def measure_load(servers, port, path="/", **options):
+    """The figures() of one Load, with the CPU of all `servers` together."""
+    with CpuMeter(*servers) as cpu:
+        totals = run_load(port, path, **options)
+    return figures(totals, cpu)
 
 
 BULK_COLUMNS = {

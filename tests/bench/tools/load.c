@@ -24,7 +24,7 @@ static struct {
     const char *address, *path, *header, *check;
     uint64_t port, clients, requests, milliseconds, pause_us, arrival_us;
     uint64_t rate, receive_buffer, offset, size;
-    bool stall, discard;
+    bool numbered, stall, discard;
 } options = {.address = "127.0.0.1",
              .path = "/",
              .check = "ends",
@@ -51,7 +51,6 @@ static struct {
 static struct client *clients;
 static struct sockaddr_in server;
 static enum response_check check;
-static char request[4096];
 static int poller;
 static uint64_t next_wake = UNKNOWN;
 static volatile sig_atomic_t stopping;
@@ -71,8 +70,21 @@ static void wake_at(struct client *client, uint64_t when)
 
 static bool try_to_ask(struct client *client)
 {
-    ssize_t sent = send(client->fd, request, strlen(request), MSG_NOSIGNAL);
+    char request[4096];
+    char number[24] = "";
 
+    if (options.numbered)
+        snprintf(number, sizeof number, "%td", client - clients);
+
+    int length = snprintf(request, sizeof request,
+                          "GET %s%s HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench-load\r\n"
+                          "Connection: close\r\n%s%s\r\n",
+                          options.path, number, options.header ? options.header : "",
+                          options.header ? "\r\n" : "");
+    if (length >= (int)sizeof request)
+        errx(2, "the request is too long");
+
+    ssize_t sent = send(client->fd, request, (size_t)length, MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN)
         err(1, "sending to %s:%" PRIu64, options.address, options.port);
     client->asked = sent > 0;
@@ -257,6 +269,7 @@ static void configure(int argc, char **argv)
         {"--arrival-us", .number = &options.arrival_us},
         {"--rate", .number = &options.rate},
         {"--receive-buffer", .number = &options.receive_buffer},
+        {"--numbered", .flag = &options.numbered},
         {"--stall", .flag = &options.stall},
         {"--discard", .flag = &options.discard},
         {"--check", .text = &options.check},
@@ -269,12 +282,6 @@ static void configure(int argc, char **argv)
     server = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)options.port)};
     if (inet_pton(AF_INET, options.address, &server.sin_addr) != 1)
         errx(2, "--address takes an IPv4 address");
-    if (snprintf(request, sizeof request,
-                 "GET %s HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench-load\r\n"
-                 "Connection: close\r\n%s%s\r\n",
-                 options.path, options.header ? options.header : "",
-                 options.header ? "\r\n" : "") >= (int)sizeof request)
-        errx(2, "the request is too long");
 }
 
 static void stop(int signal_number)
