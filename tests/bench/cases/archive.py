@@ -1,7 +1,7 @@
 """One client downloads a ZIP of 64 cached 8 MiB members, given by path with no checksums, or one
 plain file of the same size. A first download computes the checksums; a repeated one may find them
 cached. Each pass has a fresh daemon, whose peak resident memory is compared with that for members
-an eighth of the size; up to 1.1× counts as no growth. Timed archives are checked for length only,
+an eighth of the size; a tenth more counts as no growth. Timed archives are checked for length only,
 and a smaller one is unpacked first.
 """
 

@@ -1,6 +1,6 @@
 """Each kind of load runs at one size and at ten times that, on a fresh daemon. Memory is the
-daemon's peak above its idle size. Growth in step with the load is 10×; the target allows a tenth
-more for noise.
+daemon's peak above its idle size. Growth in step with the load is tenfold; the target allows a
+tenth more for noise.
 """
 
 import fcntl

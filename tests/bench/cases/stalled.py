@@ -1,7 +1,7 @@
 """Clients with a 16 KiB receive buffer start a large download and stop reading. Process memory is
 the growth of a fresh server's anonymous resident memory. Socket memory is what `ss -m` shows for
 the server's end. nginx gets only 100 clients: thousands would reach the kernel's limit on TCP
-memory. Idle CPU of up to 0.1% of a core counts as none, and growth of up to 1.1× as linear.
+memory. Idle CPU of up to 0.1% of a core counts as none, and a tenth more memory each as linear.
 """
 
 from functools import partial
