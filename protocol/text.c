@@ -39,6 +39,14 @@ struct text text_skip(struct text text, size_t count)
     return count == 0 ? text : (struct text){text.ptr + count, text.len - count};
 }
 
+bool text_take(struct text *rest, struct text prefix)
+{
+    if (rest->len < prefix.len || !text_equal((struct text){rest->ptr, prefix.len}, prefix))
+        return false;
+    *rest = text_skip(*rest, prefix.len);
+    return true;
+}
+
 static bool is_blank(char byte)
 {
     return byte == ' ' || byte == '\t';
@@ -99,6 +107,14 @@ bool text_is_utf8(struct text text)
         text = text_skip(text, len);
     }
     return true;
+}
+
+struct text text_take_character(struct text *rest)
+{
+    struct text character = {rest->ptr, text_utf8_sequence(*rest)};
+
+    *rest = text_skip(*rest, character.len > 0 ? character.len : 1);
+    return character.len > 0 ? character : TEXT("\xef\xbf\xbd");
 }
 
 uint64_t text_hash(uint64_t seed, struct text text)

@@ -25,7 +25,7 @@ struct zip {
     struct zip_entry *entries; /* one per member, zeroed at first */
     size_t count;
     uint64_t central_at, end_at, size;
-    int64_t newest_mtime;
+    int64_t newest_mtime; /* also the time of members that have none */
 };
 
 enum zip_part_kind {
@@ -46,10 +46,10 @@ bool zip_member_is_file(const struct wire_member *member);
 
 /* Returns false when the archive would pass INT64_MAX bytes. */
 bool zip_lay_out(struct zip *zip);
-/* Size, a strong ETag and a name that gives application/zip. */
+/* Size, a strong ETag and a name that gives application/zip. No date: a list has none. */
 void zip_resource(const struct zip *zip, struct resource *resource);
 
-/* The part that holds `offset`, which is below `zip->size`. */
+/* The part that holds `offset`, which is below `zip->size`. Only files have descriptors. */
 struct zip_part zip_locate(const struct zip *zip, uint64_t offset);
 /* Writes any part but ZIP_DATA. Descriptors and central records need the entry's checksum. */
 void zip_render(const struct zip *zip, struct zip_part part, char out[ZIP_RECORD_MAX]);

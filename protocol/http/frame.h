@@ -24,6 +24,8 @@ struct framer {
 
 /* Starts a frame for `*payload` (nonzero) bytes, which it lowers to what one frame holds. */
 size_t frame_open(struct framer *framer, uint64_t *payload, char out[FRAME_BYTES_MAX]);
+/* Closes the open chunk, if any, so that a client shows it while a stream is quiet. */
+size_t frame_pause(struct framer *framer, char out[FRAME_BYTES_MAX]);
 /* Ends a whole response. After END_REQUEST comes a spare record, so nginx drops the connection. */
 size_t frame_finish(struct framer *framer, char out[FRAME_BYTES_MAX]);
 /*

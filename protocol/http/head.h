@@ -16,8 +16,10 @@ struct http_head {
     struct field fields[HTTP_FIELDS_MAX];
 };
 
-/* Absent text stands for "GET / HTTP/1.1". */
+/* Absent text stands for "GET / HTTP/1.1". What follows the blank line is ignored. */
 bool http_head_parse(struct http_head *head, struct text text, struct wire_fault *fault);
+/* Fills in only the method, target and version, and takes their line off `*text`. */
+bool http_request_line_parse(struct http_head *head, struct text *text, struct wire_fault *fault);
 
 /* The first field of that name, in any case, or absent text. */
 struct text http_field_find(const struct field *fields, size_t count, struct text name);

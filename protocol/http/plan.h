@@ -4,23 +4,24 @@
 #include <time.h>
 
 #include "protocol/http/head.h"
+#include "protocol/http/range.h"
 #include "protocol/wire/request.h"
 
-#define PLAN_RANGES_MAX 32
+#define PLAN_RANGES_MAX HTTP_RANGES_MAX
 #define PLAN_SEGMENTS_MAX (2 * PLAN_RANGES_MAX + 2)
+#define RESOURCE_UNDATED INT64_MIN
 
 /* What is being sent: a window of a file, an archive, or a stream. */
 struct resource {
     uint64_t size;      /* UNKNOWN for a stream, which has no validators and no ranges */
-    int64_t mtime;      /* for Last-Modified */
+    int64_t mtime;      /* for Last-Modified, or RESOURCE_UNDATED */
     char etag[96];      /* quoted; empty for none */
     struct text name;   /* gives the media type, where the download name gives none */
     const char *coding; /* Content-Encoding of a precompressed sibling, or NULL */
     bool varies;        /* the choice depended on Accept-Encoding */
 };
 
-/* Applies `send->range` to a file; the resource starts at `send->range_offset`. Fails: bad_range.
- */
+/* Applies `send->range`: the resource starts at `send->range_offset`. Fails as bad_range. */
 bool resource_of_file(struct resource *resource, const struct wire_send *send, uint64_t file_size,
                       struct timespec mtime, struct wire_fault *fault);
 /* Makes it the sibling with that coding, which gets an ETag of its own. */

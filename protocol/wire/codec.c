@@ -60,7 +60,8 @@ static bool read_shape(struct text *rest, struct shape *shape)
 }
 
 /* msgpack-c allocates whatever a count declares, so every value must be seen to be there first. */
-static bool count_values(struct text rest, size_t *values, struct wire_fault *fault)
+static bool count_values(struct text rest, size_t values_max, size_t *values,
+                         struct wire_fault *fault)
 {
     uint64_t owed[WIRE_DEPTH_MAX + 1] = {1};
     size_t depth = 0;
@@ -71,9 +72,9 @@ static bool count_values(struct text rest, size_t *values, struct wire_fault *fa
         if (!read_shape(&rest, &shape) || shape.payload + shape.children > rest.len)
             return wire_fail(fault, WIRE_BAD_REQUEST,
                              "the msgpack is cut short; send one whole value in each packet");
-        if (++*values > WIRE_VALUES_MAX)
+        if (++*values > values_max)
             return wire_fail(fault, WIRE_BAD_REQUEST,
-                             "the msgpack holds more than %d values; send fewer", WIRE_VALUES_MAX);
+                             "the msgpack holds more than %zu values; send fewer", values_max);
         if (shape.container && depth == WIRE_DEPTH_MAX)
             return wire_fail(fault, WIRE_BAD_REQUEST,
                              "the msgpack is nested more than %d deep; flatten it", WIRE_DEPTH_MAX);
@@ -93,13 +94,13 @@ static bool count_values(struct text rest, size_t *values, struct wire_fault *fa
     return true;
 }
 
-bool wire_document_parse(struct wire_document *document, struct text input,
-                         struct wire_fault *fault)
+bool wire_document_parse_bounded(struct wire_document *document, struct text input,
+                                 size_t values_max, struct wire_fault *fault)
 {
     size_t values = 0, offset = 0;
 
     *document = (struct wire_document){0};
-    if (!count_values(input, &values, fault))
+    if (!count_values(input, values_max, &values, fault))
         return false;
 
     msgpack_object root;
@@ -114,6 +115,13 @@ bool wire_document_parse(struct wire_document *document, struct text input,
         return wire_fail(fault, WIRE_BAD_REQUEST, "this is not msgpack; check the encoder");
     document->root = root;
     return true;
+}
+
+bool wire_document_parse(struct wire_document *document, struct text input,
+                         struct wire_fault *fault)
+{
+    return wire_document_parse_bounded(document, input, SIZE_MAX / 2 / sizeof(msgpack_object),
+                                       fault);
 }
 
 void wire_document_free(struct wire_document *document)
@@ -224,24 +232,15 @@ static void put_str(struct buffer *out, struct text text)
     buffer_add_text(out, text);
 }
 
-/* Takes one character off `*rest`. */
-static struct text next_character(struct text *rest)
-{
-    struct text character = {rest->ptr, text_utf8_sequence(*rest)};
-
-    *rest = text_skip(*rest, MAX(character.len, 1));
-    return character.len > 0 ? character : TEXT("\xef\xbf\xbd");
-}
-
 static void put_repaired_str(struct buffer *out, struct text text)
 {
     size_t len = 0;
 
     for (struct text rest = text; rest.len > 0;)
-        len += next_character(&rest).len;
+        len += text_take_character(&rest).len;
     msgpack_pack_str(PACKER(out), len);
     for (struct text rest = text; rest.len > 0;)
-        buffer_add_text(out, next_character(&rest));
+        buffer_add_text(out, text_take_character(&rest));
 }
 
 void wire_put_text(struct buffer *out, struct text text)

@@ -18,6 +18,9 @@ struct wire_document {
  */
 bool wire_document_parse(struct wire_document *document, struct text input,
                          struct wire_fault *fault);
+/* The same for a peer's large input: each value costs 24 bytes, though it may take only one. */
+bool wire_document_parse_bounded(struct wire_document *document, struct text input,
+                                 size_t values_max, struct wire_fault *fault);
 void wire_document_free(struct wire_document *document);
 
 /* The bytes of a `str` or `bin`; absent text for NULL or any other type. */

@@ -10,14 +10,15 @@
 #define WIRE_PACKET_MAX (128 * KIB)
 #define WIRE_FDS_MAX 128
 #define WIRE_DEPTH_MAX 8
-#define WIRE_VALUES_MAX 2000000 /* in one document, keys included */
 #define WIRE_HEADERS_MAX 256
 #define WIRE_TAGS_MAX 32
 #define WIRE_TAG_BYTES_MAX 4096 /* all names and values together */
 #define WIRE_LABEL_MAX 256      /* peer, policy.group */
+#define WIRE_FILENAME_MAX 1024
 #define WIRE_PATH_MAX 4095
 #define WIRE_MEMBERS_MAX 100000
-#define WIRE_MEMBER_LIST_MAX (32 * MIB) /* the memfd behind archive_fd */
+#define WIRE_MEMBER_LIST_MAX (32 * MIB)     /* the memfd behind archive_fd */
+#define WIRE_MEMBER_LIST_VALUES_MAX 2000000 /* in it, keys included */
 
 enum wire_op {
     WIRE_OP_SEND,

@@ -42,6 +42,7 @@ struct wire_send {
     size_t header_count;
     struct text filename;
     bool show_inline;
+    bool show_attachment; /* asked for by name, so sent even with no `filename` */
 
     enum wire_framing framing;
     uint16_t fastcgi_id;

@@ -1,0 +1,353 @@
+/* The records are those of PKWARE's APPNOTE.TXT. protocol/README.md gives every byte. */
+#include "protocol/archive/zip.h"
+
+#include <assert.h>
+#include <libdeflate.h>
+#include <string.h>
+
+#include "protocol/calendar.h"
+
+#define LOCAL_SIGNATURE 0x04034b50
+#define DESCRIPTOR_SIGNATURE 0x08074b50
+#define CENTRAL_SIGNATURE 0x02014b50
+#define END64_SIGNATURE 0x06064b50
+#define LOCATOR_SIGNATURE 0x07064b50
+#define END_SIGNATURE 0x06054b50
+
+#define LOCAL_SIZE 30
+#define DESCRIPTOR_SIZE 16
+#define DESCRIPTOR64_SIZE 24
+#define CENTRAL_SIZE 46
+#define END64_SIZE 56
+#define LOCATOR_SIZE 20
+#define END_SIZE 22
+
+#define EXTRA_HEADER_SIZE 4
+#define EXTRA_ZIP64 0x0001
+#define EXTRA_TIME 0x5455
+#define EXTRA_TIME_SIZE 9
+#define EXTRA_TIME_HAS_MTIME 1
+
+#define VERSION_PLAIN 20
+#define VERSION_ZIP64 45
+#define MADE_BY_UNIX (3 << 8 | VERSION_ZIP64)
+#define FLAG_DESCRIPTOR 0x0008U
+#define FLAG_UTF8 0x0800U
+#define METHOD_STORED 0
+#define FILE_ATTRIBUTES (0100644U << 16)
+#define FOLDER_ATTRIBUTES (0040755U << 16 | 0x10)
+
+#define DOS_TIME_MIN INT64_C(315532800)  /* the first second of 1980 */
+#define DOS_TIME_MAX INT64_C(4354819199) /* the last of 2107 */
+#define NO_CRC32 (UINT64_C(1) << 32)
+
+bool zip_member_is_file(const struct wire_member *member)
+{
+    return member->file_fd != WIRE_NO_FD || member->file.ptr != NULL;
+}
+
+uint32_t zip_crc32(uint32_t crc, const void *data, size_t len)
+{
+    /* Given NULL, libdeflate starts over. */
+    return len > 0 ? libdeflate_crc32(crc, data, len) : crc;
+}
+
+/* All ones in a field means "see the ZIP64 field", so that value needs ZIP64 too. */
+static bool is_wide(uint64_t number)
+{
+    return number >= UINT32_MAX;
+}
+
+static bool end_is_wide(const struct zip *zip)
+{
+    return zip->count >= UINT16_MAX || is_wide(zip->central_at) ||
+           is_wide(zip->end_at - zip->central_at);
+}
+
+static int64_t member_time(const struct zip *zip, size_t index)
+{
+    const struct wire_member *member = &zip->members[index];
+
+    if (member->has_mtime)
+        return member->mtime;
+    return zip_member_is_file(member) ? zip->entries[index].file_mtime.tv_sec : zip->newest_mtime;
+}
+
+static size_t zip64_extra_size(const struct zip_entry *entry, bool central)
+{
+    size_t size =
+        (is_wide(entry->size) ? 16U : 0U) + (central && is_wide(entry->local_at) ? 8U : 0U);
+
+    return size > 0 ? EXTRA_HEADER_SIZE + size : 0;
+}
+
+static size_t header_size(const struct zip *zip, size_t index, bool central)
+{
+    return (central ? CENTRAL_SIZE : LOCAL_SIZE) + zip->members[index].name.len +
+           zip64_extra_size(&zip->entries[index], central) + EXTRA_TIME_SIZE;
+}
+
+static size_t descriptor_size(const struct zip *zip, size_t index)
+{
+    if (!zip_member_is_file(&zip->members[index]))
+        return 0;
+    return is_wide(zip->entries[index].size) ? DESCRIPTOR64_SIZE : DESCRIPTOR_SIZE;
+}
+
+static void fill_entry(struct zip_entry *entry, const struct wire_member *member)
+{
+    if (!zip_member_is_file(member)) {
+        entry->size = member->data.len;
+        entry->crc32 = zip_crc32(0, member->data.ptr, member->data.len);
+        entry->has_crc32 = true;
+    } else if (member->has_crc32) {
+        entry->crc32 = member->crc32;
+        entry->has_crc32 = true;
+    }
+}
+
+static bool advance(uint64_t *at, uint64_t size)
+{
+    if (size > (uint64_t)INT64_MAX - *at)
+        return false;
+    *at += size;
+    return true;
+}
+
+bool zip_lay_out(struct zip *zip)
+{
+    uint64_t at = 0;
+
+    zip->newest_mtime = DOS_TIME_MIN;
+    for (size_t i = 0; i < zip->count; i++) {
+        struct zip_entry *entry = &zip->entries[i];
+
+        fill_entry(entry, &zip->members[i]);
+        zip->newest_mtime = MAX(zip->newest_mtime, member_time(zip, i));
+        entry->local_at = at;
+        entry->data_at = at + header_size(zip, i, false);
+        if (!advance(&at, header_size(zip, i, false)) || !advance(&at, entry->size) ||
+            !advance(&at, descriptor_size(zip, i)))
+            return false;
+    }
+    zip->central_at = at;
+    for (size_t i = 0; i < zip->count; i++) {
+        zip->entries[i].central_at = at;
+        if (!advance(&at, header_size(zip, i, true)))
+            return false;
+    }
+    zip->end_at = at;
+    zip->size = at;
+    return advance(&zip->size, END_SIZE + (end_is_wide(zip) ? END64_SIZE + LOCATOR_SIZE : 0));
+}
+
+/* The last member whose local header, or central one, starts at or before `offset`. */
+static size_t member_at(const struct zip *zip, uint64_t offset, bool central)
+{
+    size_t low = 0, high = zip->count;
+
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        const struct zip_entry *entry = &zip->entries[middle];
+
+        if ((central ? entry->central_at : entry->local_at) <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct zip_part zip_locate(const struct zip *zip, uint64_t offset)
+{
+    assert(offset < zip->size);
+    if (offset >= zip->end_at)
+        return (struct zip_part){ZIP_END, 0, zip->end_at, zip->size - zip->end_at};
+
+    bool central = offset >= zip->central_at;
+    size_t index = member_at(zip, offset, central);
+    const struct zip_entry *entry = &zip->entries[index];
+    uint64_t data_end = entry->data_at + entry->size;
+
+    if (central)
+        return (struct zip_part){ZIP_CENTRAL, index, entry->central_at,
+                                 header_size(zip, index, true)};
+    if (offset < entry->data_at)
+        return (struct zip_part){ZIP_LOCAL, index, entry->local_at, header_size(zip, index, false)};
+    if (offset < data_end)
+        return (struct zip_part){ZIP_DATA, index, entry->data_at, entry->size};
+    return (struct zip_part){ZIP_DESCRIPTOR, index, data_end, descriptor_size(zip, index)};
+}
+
+/* Little-endian. A number too large for the field leaves it all ones. */
+static void put(char **at, size_t width, uint64_t number)
+{
+    if (width < sizeof number)
+        number = MIN(number, (UINT64_C(1) << 8 * width) - 1);
+    for (size_t i = 0; i < width; i++, number >>= 8)
+        *(*at)++ = (char)(number & 0xff);
+}
+
+static void put_dos_time(char **at, int64_t seconds)
+{
+    struct calendar_time time =
+        calendar_from_seconds(MIN(MAX(seconds, DOS_TIME_MIN), DOS_TIME_MAX));
+
+    put(at, 2, time.hour << 11 | time.minute << 5 | time.second / 2);
+    put(at, 2, (time.year - 1980) << 9 | time.month << 5 | time.day);
+}
+
+/* From "version needed" to the length of the extra fields, which both headers share. */
+static void put_shared_fields(char **at, const struct zip *zip, size_t index, bool central)
+{
+    const struct zip_entry *entry = &zip->entries[index];
+    bool is_file = zip_member_is_file(&zip->members[index]);
+
+    put(at, 2, zip64_extra_size(entry, true) > 0 ? VERSION_ZIP64 : VERSION_PLAIN);
+    put(at, 2, FLAG_UTF8 | (is_file ? FLAG_DESCRIPTOR : 0));
+    put(at, 2, METHOD_STORED);
+    put_dos_time(at, member_time(zip, index));
+    put(at, 4, is_file && !central ? 0 : entry->crc32);
+    /* Even before a descriptor: stored data has no end of its own for a streaming reader to find.
+     */
+    put(at, 4, entry->size);
+    put(at, 4, entry->size);
+    put(at, 2, zip->members[index].name.len);
+    put(at, 2, zip64_extra_size(entry, central) + EXTRA_TIME_SIZE);
+}
+
+static void put_name_and_extras(char **at, const struct zip *zip, size_t index, bool central)
+{
+    const struct zip_entry *entry = &zip->entries[index];
+    struct text name = zip->members[index].name;
+    size_t zip64_size = zip64_extra_size(entry, central);
+
+    assert(name.len <= ZIP_NAME_MAX);
+    *at = mempcpy(*at, name.ptr, name.len);
+    if (zip64_size > 0) {
+        put(at, 2, EXTRA_ZIP64);
+        put(at, 2, zip64_size - EXTRA_HEADER_SIZE);
+    }
+    if (is_wide(entry->size)) {
+        put(at, 8, entry->size);
+        put(at, 8, entry->size);
+    }
+    if (central && is_wide(entry->local_at))
+        put(at, 8, entry->local_at);
+
+    put(at, 2, EXTRA_TIME);
+    put(at, 2, EXTRA_TIME_SIZE - EXTRA_HEADER_SIZE);
+    put(at, 1, EXTRA_TIME_HAS_MTIME);
+    put(at, 4, (uint64_t)MAX(member_time(zip, index), 0));
+}
+
+static void put_local(char **at, const struct zip *zip, size_t index)
+{
+    put(at, 4, LOCAL_SIGNATURE);
+    put_shared_fields(at, zip, index, false);
+    put_name_and_extras(at, zip, index, false);
+}
+
+static void put_descriptor(char **at, const struct zip_entry *entry)
+{
+    size_t width = is_wide(entry->size) ? 8 : 4;
+
+    put(at, 4, DESCRIPTOR_SIGNATURE);
+    put(at, 4, entry->crc32);
+    put(at, width, entry->size);
+    put(at, width, entry->size);
+}
+
+static void put_central(char **at, const struct zip *zip, size_t index)
+{
+    struct text name = zip->members[index].name;
+
+    put(at, 4, CENTRAL_SIGNATURE);
+    put(at, 2, MADE_BY_UNIX);
+    put_shared_fields(at, zip, index, true);
+    put(at, 6, 0); /* comment length, disk, internal attributes */
+    put(at, 4, name.ptr[name.len - 1] == '/' ? FOLDER_ATTRIBUTES : FILE_ATTRIBUTES);
+    put(at, 4, zip->entries[index].local_at);
+    put_name_and_extras(at, zip, index, true);
+}
+
+/* The two end records differ in the width of these fields. */
+static void put_directory(char **at, const struct zip *zip, size_t count_width, size_t size_width)
+{
+    put(at, size_width, 0); /* this disk, and the directory's */
+    put(at, count_width, zip->count);
+    put(at, count_width, zip->count);
+    put(at, size_width, zip->end_at - zip->central_at);
+    put(at, size_width, zip->central_at);
+}
+
+static void put_end(char **at, const struct zip *zip)
+{
+    if (end_is_wide(zip)) {
+        put(at, 4, END64_SIGNATURE);
+        put(at, 8, END64_SIZE - 12); /* what follows this field */
+        put(at, 2, MADE_BY_UNIX);
+        put(at, 2, VERSION_ZIP64);
+        put_directory(at, zip, 8, 8);
+
+        put(at, 4, LOCATOR_SIGNATURE);
+        put(at, 4, 0); /* disk */
+        put(at, 8, zip->end_at);
+        put(at, 4, 1); /* disks */
+    }
+    put(at, 4, END_SIGNATURE);
+    put_directory(at, zip, 2, 4);
+    put(at, 2, 0); /* comment length */
+}
+
+void zip_render(const struct zip *zip, struct zip_part part, char out[ZIP_RECORD_MAX])
+{
+    char *at = out;
+
+    if (part.kind == ZIP_LOCAL)
+        put_local(&at, zip, part.member);
+    else if (part.kind == ZIP_DESCRIPTOR)
+        put_descriptor(&at, &zip->entries[part.member]);
+    else if (part.kind == ZIP_CENTRAL)
+        put_central(&at, zip, part.member);
+    else if (part.kind == ZIP_END)
+        put_end(&at, zip);
+    assert((uint64_t)(at - out) == part.size);
+}
+
+/* Only what is known before any file is read, so that the ETag is the same on every request. */
+static uint64_t hash_member(uint64_t hash, const struct zip *zip, size_t index)
+{
+    const struct wire_member *member = &zip->members[index];
+    const struct zip_entry *entry = &zip->entries[index];
+    bool is_file = zip_member_is_file(member);
+    char facts[6 * sizeof(uint64_t)];
+    char *at = facts;
+
+    put(&at, 8, member->name.len);
+    put(&at, 8, entry->size);
+    put(&at, 8, (uint64_t)member_time(zip, index));
+    put(&at, 8, is_file ? (uint64_t)entry->file_mtime.tv_sec : 0);
+    put(&at, 8, is_file ? (uint64_t)entry->file_mtime.tv_nsec : 0);
+    put(&at, 8, !is_file ? entry->crc32 : member->has_crc32 ? member->crc32 : NO_CRC32);
+    return text_hash(text_hash(hash, (struct text){facts, sizeof facts}), member->name);
+}
+
+void zip_resource(const struct zip *zip, struct resource *resource)
+{
+    uint64_t hash = TEXT_HASH_SEED;
+
+    for (size_t i = 0; i < zip->count; i++)
+        hash = hash_member(hash, zip, i);
+    /* A date would survive a change to the list, and If-Range would then join two archives. */
+    *resource = (struct resource){
+        .size = zip->size, .mtime = RESOURCE_UNDATED, .name = TEXT("archive.zip")};
+
+    struct buffer etag = buffer_over(resource->etag, sizeof resource->etag - 1);
+
+    buffer_add_text(&etag, TEXT("\"zip-"));
+    buffer_add_hex(&etag, hash);
+    buffer_add_text(&etag, TEXT("-"));
+    buffer_add_hex(&etag, zip->size);
+    buffer_add_text(&etag, TEXT("\""));
+}

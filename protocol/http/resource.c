@@ -1,0 +1,74 @@
+/* resource.c: describes a file or a stream for the plan. */
+#include "protocol/http/plan.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* Five numbers in hex, their dashes, the quotes, a coding and the terminator always fit. */
+#define CODING_MAX 8
+
+static void add_part(struct buffer *etag, uint64_t number)
+{
+    buffer_add_text(etag, TEXT("-"));
+    buffer_add_hex(etag, number);
+}
+
+static void close_etag(struct buffer *etag)
+{
+    buffer_add(etag, "\"", sizeof "\"");
+    assert(etag->borrowed);
+}
+
+bool resource_of_file(struct resource *resource, const struct wire_send *send, uint64_t file_size,
+                      struct timespec mtime, struct wire_fault *fault)
+{
+    uint64_t offset = send->has_range ? send->range_offset : 0;
+    uint64_t length = send->has_range ? send->range_length : UNKNOWN;
+
+    if (offset > file_size || (length != UNKNOWN && length > file_size - offset))
+        return wire_fail(fault, WIRE_BAD_RANGE,
+                         "`range` passes the end of the file, which has %" PRIu64
+                         " bytes; keep it within the file",
+                         file_size);
+    *resource = (struct resource){
+        .size = length == UNKNOWN ? file_size - offset : length,
+        .mtime = mtime.tv_sec,
+        .name = send->file,
+    };
+
+    struct buffer etag = buffer_over(resource->etag, sizeof resource->etag);
+
+    buffer_add_text(&etag, TEXT("\""));
+    buffer_add_hex(&etag, (uint64_t)mtime.tv_sec);
+    add_part(&etag, (uint32_t)mtime.tv_nsec);
+    add_part(&etag, file_size);
+    if (resource->size < file_size) {
+        add_part(&etag, offset);
+        add_part(&etag, resource->size);
+    }
+    close_etag(&etag);
+    return true;
+}
+
+void resource_set_coding(struct resource *resource, const char *coding)
+{
+    struct buffer etag = buffer_over(resource->etag, sizeof resource->etag);
+
+    assert(resource->etag[0] != '\0' && !resource->coding && strlen(coding) <= CODING_MAX);
+    etag.len = strlen(resource->etag) - 1;
+    buffer_add_text(&etag, TEXT("-"));
+    buffer_add_string(&etag, coding);
+    close_etag(&etag);
+    resource->coding = coding;
+    resource->varies = true;
+}
+
+bool resource_of_stream(struct resource *resource, const struct wire_send *send,
+                        struct wire_fault *fault)
+{
+    if (send->has_range)
+        return wire_fail(fault, WIRE_BAD_RANGE, "a pipe has no offsets; leave out `range`");
+    *resource = (struct resource){.size = UNKNOWN, .mtime = RESOURCE_UNDATED, .name = send->file};
+    return true;
+}

@@ -1,0 +1,348 @@
+/* request.c: decodes a request. check.c judges a send, and encode.c writes one. */
+#include "protocol/wire/request.h"
+
+#include <inttypes.h>
+
+#include "protocol/wire/members.h"
+#include "protocol/wire/reader.h"
+
+enum key {
+    KEY_V,
+    KEY_OP,
+    KEY_ID,
+    KEY_REQUIRE,
+    KEY_FILE,
+    KEY_FILE_FD,
+    KEY_FILE_PRIVATE,
+    KEY_EXIT_FD,
+    KEY_ARCHIVE,
+    KEY_ARCHIVE_FD,
+    KEY_RANGE,
+    KEY_REQUEST,
+    KEY_STATUS,
+    KEY_HEADERS,
+    KEY_FILENAME,
+    KEY_DISPOSITION,
+    KEY_FRAMING,
+    KEY_FASTCGI_ID,
+    KEY_AFTER,
+    KEY_NOTIFY,
+    KEY_POLICY,
+    KEY_PEER,
+    KEY_TAGS,
+    KEY_TRANSFER,
+    KEY_CURSOR,
+    KEY_STATE_FORMAT,
+    KEY_COUNT
+};
+
+static const struct text keys[KEY_COUNT] = {
+    [KEY_V] = TEXT_INIT("v"),
+    [KEY_OP] = TEXT_INIT("op"),
+    [KEY_ID] = TEXT_INIT("id"),
+    [KEY_REQUIRE] = TEXT_INIT("require"),
+    [KEY_FILE] = TEXT_INIT("file"),
+    [KEY_FILE_FD] = TEXT_INIT("file_fd"),
+    [KEY_FILE_PRIVATE] = TEXT_INIT("file_private"),
+    [KEY_EXIT_FD] = TEXT_INIT("exit_fd"),
+    [KEY_ARCHIVE] = TEXT_INIT("archive"),
+    [KEY_ARCHIVE_FD] = TEXT_INIT("archive_fd"),
+    [KEY_RANGE] = TEXT_INIT("range"),
+    [KEY_REQUEST] = TEXT_INIT("request"),
+    [KEY_STATUS] = TEXT_INIT("status"),
+    [KEY_HEADERS] = TEXT_INIT("headers"),
+    [KEY_FILENAME] = TEXT_INIT("filename"),
+    [KEY_DISPOSITION] = TEXT_INIT("disposition"),
+    [KEY_FRAMING] = TEXT_INIT("framing"),
+    [KEY_FASTCGI_ID] = TEXT_INIT("fastcgi_id"),
+    [KEY_AFTER] = TEXT_INIT("after"),
+    [KEY_NOTIFY] = TEXT_INIT("notify"),
+    [KEY_POLICY] = TEXT_INIT("policy"),
+    [KEY_PEER] = TEXT_INIT("peer"),
+    [KEY_TAGS] = TEXT_INIT("tags"),
+    [KEY_TRANSFER] = TEXT_INIT("transfer"),
+    [KEY_CURSOR] = TEXT_INIT("cursor"),
+    [KEY_STATE_FORMAT] = TEXT_INIT("state_format"),
+};
+
+enum policy_key {
+    POLICY_IO,
+    POLICY_RATE,
+    POLICY_RATE_AFTER,
+    POLICY_GROUP,
+    POLICY_GROUP_RATE,
+    POLICY_KEY_COUNT
+};
+
+static const struct text policy_keys[POLICY_KEY_COUNT] = {
+    [POLICY_IO] = TEXT_INIT("io"),
+    [POLICY_RATE] = TEXT_INIT("rate"),
+    [POLICY_RATE_AFTER] = TEXT_INIT("rate_after"),
+    [POLICY_GROUP] = TEXT_INIT("group"),
+    [POLICY_GROUP_RATE] = TEXT_INIT("group_rate"),
+};
+
+struct wire_send wire_send_defaults(void)
+{
+    return (struct wire_send){
+        .file_fd = WIRE_NO_FD,
+        .exit_fd = WIRE_NO_FD,
+        .archive_fd = WIRE_NO_FD,
+        .range_length = UNKNOWN,
+        .status = 200,
+        .fastcgi_id = 1,
+        .policy = {.rate = UNKNOWN, .rate_after = UNKNOWN, .group_rate = UNKNOWN},
+    };
+}
+
+static bool is_offset(const msgpack_object *value)
+{
+    return value->type == MSGPACK_OBJECT_POSITIVE_INTEGER && value->via.u64 <= INT64_MAX;
+}
+
+static void read_range(struct wire_reader *reader, struct wire_send *send)
+{
+    const char *expected = "[offset, length], each from 0 to 2^63-1; length may be nil";
+    const msgpack_object *range =
+        wire_read_typed(reader, KEY_RANGE, MSGPACK_OBJECT_ARRAY, expected);
+
+    if (!range)
+        return;
+
+    const msgpack_object *items = range->via.array.ptr;
+
+    if (range->via.array.size != 2 || !is_offset(&items[0]) ||
+        (!is_offset(&items[1]) && items[1].type != MSGPACK_OBJECT_NIL)) {
+        wire_reader_reject(reader, KEY_RANGE, expected);
+        return;
+    }
+    send->has_range = true;
+    send->range_offset = items[0].via.u64;
+    send->range_length = is_offset(&items[1]) ? items[1].via.u64 : UNKNOWN;
+}
+
+/* Item `index` of a map, or of an array of pairs. What is not text comes out absent. */
+static struct field field_at(const msgpack_object *list, size_t index)
+{
+    if (list->type == MSGPACK_OBJECT_MAP) {
+        const msgpack_object_kv *pair = &list->via.map.ptr[index];
+
+        return (struct field){wire_text_of(&pair->key), wire_text_of(&pair->val)};
+    }
+
+    const msgpack_object *pair = &list->via.array.ptr[index];
+
+    if (pair->type != MSGPACK_OBJECT_ARRAY || pair->via.array.size != 2)
+        return (struct field){0};
+    return (struct field){wire_text_of(&pair->via.array.ptr[0]),
+                          wire_text_of(&pair->via.array.ptr[1])};
+}
+
+static const struct field *read_fields(struct wire_reader *reader, struct wire_document *document,
+                                       enum key key, size_t *count)
+{
+    bool is_map = key == KEY_TAGS;
+    const char *expected = is_map ? "a map of text to text" : "an array of [name, value] in text";
+    const msgpack_object *list =
+        wire_read_typed(reader, key, is_map ? MSGPACK_OBJECT_MAP : MSGPACK_OBJECT_ARRAY, expected);
+
+    if (!list)
+        return NULL;
+
+    size_t size = is_map ? list->via.map.size : list->via.array.size;
+    struct field *fields = msgpack_zone_malloc(document->zone, size * sizeof *fields);
+
+    if (!fields) {
+        reader->failed = !wire_fail_memory(reader->fault);
+        return NULL;
+    }
+    for (size_t i = 0; i < size; i++) {
+        fields[i] = field_at(list, i);
+        if (!fields[i].name.ptr || !fields[i].value.ptr) {
+            wire_reader_reject(reader, key, expected);
+            return NULL;
+        }
+    }
+    *count = size;
+    return fields;
+}
+
+static void read_source(struct wire_reader *reader, struct wire_request *request)
+{
+    struct wire_send *send = &request->send;
+    const msgpack_object *members = reader->values[KEY_ARCHIVE];
+
+    wire_read_text(reader, KEY_FILE, &send->file);
+    wire_read_fd(reader, KEY_FILE_FD, &send->file_fd);
+    wire_read_bool(reader, KEY_FILE_PRIVATE, &send->file_private);
+    wire_read_fd(reader, KEY_EXIT_FD, &send->exit_fd);
+    read_range(reader, send);
+    send->has_archive = wire_read_fd(reader, KEY_ARCHIVE_FD, &send->archive_fd);
+    if (members && send->has_archive)
+        wire_reader_reject(reader, KEY_ARCHIVE, "left out when `archive_fd` is given");
+    if (members && !reader->failed)
+        reader->failed = !wire_members_read(send, &request->document, members, reader->fault);
+}
+
+static void read_response(struct wire_reader *reader, struct wire_request *request)
+{
+    static const char *const dispositions[] = {"attachment", "inline", NULL};
+    struct wire_send *send = &request->send;
+    uint64_t status = send->status;
+    int disposition = -1;
+
+    wire_read_text(reader, KEY_REQUEST, &send->request);
+    wire_read_uint(reader, KEY_STATUS, UINT32_MAX, &status);
+    send->status = (unsigned)status;
+    send->headers = read_fields(reader, &request->document, KEY_HEADERS, &send->header_count);
+    wire_read_text(reader, KEY_FILENAME, &send->filename);
+    wire_read_choice(reader, KEY_DISPOSITION, dispositions, &disposition);
+    send->show_attachment = disposition == 0;
+    send->show_inline = disposition == 1;
+}
+
+static void read_delivery(struct wire_reader *reader, struct wire_send *send)
+{
+    static const char *const afters[] = {"close", "return", NULL};
+    uint64_t fastcgi_id = send->fastcgi_id;
+    int framing = (int)send->framing, after = 0;
+
+    wire_read_choice(reader, KEY_FRAMING, wire_framing_names, &framing);
+    send->framing = (enum wire_framing)framing;
+    wire_read_uint(reader, KEY_FASTCGI_ID, UINT16_MAX, &fastcgi_id);
+    send->fastcgi_id = (uint16_t)fastcgi_id;
+    wire_read_choice(reader, KEY_AFTER, afters, &after);
+    send->return_connection = after == 1;
+    wire_read_bool(reader, KEY_NOTIFY, &send->notify);
+    send->notify |= send->return_connection;
+}
+
+static bool read_policy(struct wire_policy *policy, const msgpack_object *map,
+                        struct wire_fault *fault)
+{
+    struct wire_reader reader;
+    int io = WIRE_IO_AUTO;
+
+    if (!map)
+        return true;
+    wire_reader_open(&reader, map, "`policy`", policy_keys, POLICY_KEY_COUNT, fault);
+    policy->has_io = wire_read_choice(&reader, POLICY_IO, wire_io_names, &io);
+    policy->io = (enum wire_io)io;
+    wire_read_uint(&reader, POLICY_RATE, INT64_MAX, &policy->rate);
+    wire_read_uint(&reader, POLICY_RATE_AFTER, INT64_MAX, &policy->rate_after);
+    wire_read_text(&reader, POLICY_GROUP, &policy->group);
+    wire_read_uint(&reader, POLICY_GROUP_RATE, INT64_MAX, &policy->group_rate);
+    return !reader.failed;
+}
+
+static bool read_send(struct wire_reader *reader, struct wire_request *request, size_t fd_count)
+{
+    struct wire_send *send = &request->send;
+
+    read_source(reader, request);
+    read_response(reader, request);
+    read_delivery(reader, send);
+    wire_read_text(reader, KEY_PEER, &send->peer);
+    send->tags = read_fields(reader, &request->document, KEY_TAGS, &send->tag_count);
+    return !reader->failed &&
+           read_policy(&send->policy, reader->values[KEY_POLICY], reader->fault) &&
+           wire_send_check(send, fd_count, reader->fault);
+}
+
+static bool read_other_op(struct wire_reader *reader, struct wire_request *request, size_t fd_count)
+{
+    if (request->op == WIRE_OP_TRANSFERS)
+        wire_read_uint(reader, KEY_CURSOR, UINT64_MAX, &request->cursor);
+    if (request->op == WIRE_OP_TAKEOVER)
+        wire_read_uint(reader, KEY_STATE_FORMAT, UINT64_MAX, &request->state_format);
+    if (request->op == WIRE_OP_CANCEL &&
+        !wire_read_uint(reader, KEY_TRANSFER, UINT64_MAX, &request->transfer))
+        wire_reader_reject(reader, KEY_TRANSFER, "given, as the number of the transfer");
+    if (!reader->failed && fd_count > 0)
+        return wire_fail(reader->fault, WIRE_BAD_REQUEST, "`%s` takes no fds; leave them out",
+                         wire_op_names[request->op]);
+    return !reader->failed;
+}
+
+static bool is_known_key(struct text key)
+{
+    if (text_take(&key, TEXT("policy.")))
+        return wire_key_find(policy_keys, POLICY_KEY_COUNT, key) >= 0;
+    return wire_key_find(keys, KEY_COUNT, key) >= 0;
+}
+
+static bool check_required(struct wire_reader *reader)
+{
+    const char *expected = "an array of key names";
+    const msgpack_object *list =
+        wire_read_typed(reader, KEY_REQUIRE, MSGPACK_OBJECT_ARRAY, expected);
+
+    for (size_t i = 0; list && !reader->failed && i < list->via.array.size; i++) {
+        struct text key = wire_text_of(&list->via.array.ptr[i]);
+
+        if (!key.ptr)
+            wire_reader_reject(reader, KEY_REQUIRE, expected);
+        else if (!is_known_key(key))
+            return wire_fail(reader->fault, WIRE_UNSUPPORTED,
+                             "this offloadd does not know the required key \"%.*s\"; upgrade it",
+                             WIRE_QUOTE(key));
+    }
+    return !reader->failed;
+}
+
+static bool read_envelope(struct wire_reader *reader, struct wire_request *request)
+{
+    uint64_t version = 0;
+    struct text name = {0};
+
+    if (!wire_read_uint(reader, KEY_V, UINT64_MAX, &version))
+        wire_reader_reject(reader, KEY_V, "given, as the protocol's version");
+    if (!reader->failed && version != WIRE_VERSION)
+        return wire_fail(reader->fault, WIRE_UNSUPPORTED_VERSION,
+                         "`v` is %" PRIu64 ", but this offloadd speaks version %d; upgrade it",
+                         version, WIRE_VERSION);
+    if (!request->has_id)
+        wire_reader_reject(reader, KEY_ID, "given, as an unsigned integer");
+    if (!wire_read_text(reader, KEY_OP, &name))
+        wire_reader_reject(reader, KEY_OP, "given, such as \"send\"");
+    if (reader->failed)
+        return false;
+
+    int op = wire_name_find(wire_op_names, name);
+
+    if (op < 0)
+        return wire_fail(reader->fault, WIRE_UNSUPPORTED,
+                         "this offloadd does not know the op \"%.*s\"; check it, or upgrade",
+                         WIRE_QUOTE(name));
+    request->op = (enum wire_op)op;
+    return check_required(reader);
+}
+
+bool wire_request_decode(struct wire_request *request, struct text packet, size_t fd_count,
+                         struct wire_fault *fault)
+{
+    struct wire_reader reader;
+
+    *request = (struct wire_request){.send = wire_send_defaults()};
+    if (packet.len > WIRE_PACKET_MAX)
+        return wire_fail(fault, WIRE_BAD_REQUEST,
+                         "the packet is larger than %u KiB; put a long archive in `archive_fd`",
+                         (unsigned)(WIRE_PACKET_MAX / KIB));
+    if (!wire_document_parse(&request->document, packet, fault))
+        return false;
+
+    const msgpack_object *id = wire_get(&request->document.root, "id");
+
+    request->has_id = id && id->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+    request->id = request->has_id ? id->via.u64 : 0;
+    wire_reader_open(&reader, &request->document.root, "the request", keys, KEY_COUNT, fault);
+    if (!read_envelope(&reader, request))
+        return false;
+    return request->op == WIRE_OP_SEND ? read_send(&reader, request, fd_count)
+                                       : read_other_op(&reader, request, fd_count);
+}
+
+void wire_request_free(struct wire_request *request)
+{
+    wire_document_free(&request->document);
+}
