@@ -19,6 +19,7 @@
 #define REPORT_GAP_MS 10000
 #define STOP_FLUSH_MS 2000
 #define STOP_JOIN_SECONDS 5
+#define SWITCH_SECONDS 5
 #define NEVER UINT64_MAX
 
 struct lane {
@@ -38,7 +39,8 @@ struct log_writer {
     atomic_uint_fast64_t flush_ms, writes, errors, discarded;
     atomic_bool reopen, stop, dropping;
 
-    pthread_mutex_t lock; /* for the next two; no loop takes it */
+    pthread_mutex_t lock; /* for the next three; no loop takes it */
+    pthread_cond_t switched;
     atomic_bool switching;
     struct log_sink *next_sink;
 
@@ -152,19 +154,19 @@ static bool flush_lane(struct log_writer *writer, struct lane *lane, uint64_t un
 /* Lines added before a switch belong to the old sink; those after it, to the new one. */
 static void take_switch(struct log_writer *writer)
 {
-    pthread_mutex_lock(&writer->lock);
-    bool switching = writer->switching;
-    struct log_sink *next = writer->next_sink;
-    writer->switching = false;
-    writer->next_sink = NULL;
-    pthread_mutex_unlock(&writer->lock);
-    if (!switching)
+    if (!writer->switching)
         return;
-
     for (size_t i = 0; writer->sink && i < writer->lane_count; i++)
         flush_lane(writer, &writer->lanes[i], writer->lanes[i].switch_at);
-    log_sink_close(writer->sink);
-    writer->sink = next;
+
+    struct log_sink *old = writer->sink;
+    pthread_mutex_lock(&writer->lock);
+    writer->sink = writer->next_sink;
+    writer->next_sink = NULL;
+    writer->switching = false;
+    pthread_cond_signal(&writer->switched);
+    pthread_mutex_unlock(&writer->lock);
+    log_sink_close(old);
 }
 
 /* The lanes take turns at being first, so that a slow sink starves none of them. */
@@ -296,7 +298,15 @@ static void *run(void *argument)
 
 void log_writer_switch(struct log_writer *writer, struct log_sink *sink, uint64_t flush_ms)
 {
+    struct timespec deadline;
+
+    /* Only behind a hung disk does one switch overtake another. */
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += SWITCH_SECONDS;
     pthread_mutex_lock(&writer->lock);
+    for (int late = 0; writer->switching && !late;)
+        late = pthread_cond_timedwait(&writer->switched, &writer->lock, &deadline);
+
     struct log_sink *never_used = writer->next_sink;
     for (size_t i = 0; i < writer->lane_count; i++)
         writer->lanes[i].switch_at = log_ring_head(&writer->lanes[i].ring);
@@ -322,6 +332,7 @@ static void writer_free(struct log_writer *writer)
     log_sink_close(writer->sink);
     if (writer->wake_fd >= 0)
         close(writer->wake_fd);
+    pthread_cond_destroy(&writer->switched);
     pthread_mutex_destroy(&writer->lock);
     pages_unmap(&writer->pages);
     free(writer);
@@ -366,6 +377,7 @@ struct log_writer *log_writer_start(const struct config *config, struct buffer *
     writer->flush_bytes = config->access_log_buffer;
     writer->line_max = LOG_PIPE_LINE_MAX;
     writer->wake_fd = -1;
+    pthread_cond_init(&writer->switched, NULL);
     pthread_mutex_init(&writer->lock, NULL);
     if (map_lanes(writer, config->hugepages, errors) && start_thread(writer, errors))
         return writer;
