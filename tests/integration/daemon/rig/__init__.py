@@ -1,0 +1,1 @@
+"""What the daemon's tests set up around it."""

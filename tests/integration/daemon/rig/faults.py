@@ -1,0 +1,47 @@
+"""Steers fault_shim.c in a daemon that was started with `env`."""
+
+import ctypes
+import mmap
+import os
+
+from tests.support.build import built
+
+ALLOCATIONS = 1
+SYSTEM_CALLS = 2
+
+
+class Steering(ctypes.Structure):
+    _fields_ = (
+        ("countdown", ctypes.c_int),
+        ("kinds", ctypes.c_int),
+        ("signal", ctypes.c_int),
+        ("seed", ctypes.c_uint),
+        ("shortened", ctypes.c_int),
+        ("struck", ctypes.c_char * 32),
+    )
+
+
+class Faults:
+    def __init__(self, path):
+        path.write_bytes(bytes(ctypes.sizeof(Steering)))
+        with path.open("r+b") as file:
+            self.steering = Steering.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.env = {
+            "LD_PRELOAD": built("lib/libfault_shim.so"),
+            "FAULTS_FILE": path,
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+
+    def arm(self, kinds, step, signal=0):
+        """Fails the `step`th call from now, counting from 1, or raises `signal` there."""
+        self.steering.struck = b""
+        self.steering.kinds, self.steering.signal = kinds, signal
+        self.steering.countdown = step
+
+    def disarm(self):
+        """Returns the name of the function that was struck, or ""."""
+        self.steering.countdown = 0
+        return self.steering.struck.decode()
+
+    def shorten_io(self, seed):
+        self.steering.seed = seed
