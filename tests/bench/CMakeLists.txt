@@ -7,6 +7,8 @@ endfunction()
 
 bench_tool(fill)
 bench_tool(load tools/response.c)
+bench_tool(log_lines)
+target_link_libraries(bench-log_lines PRIVATE offloadd_core)
 bench_tool(relay)
 bench_tool(roundtrip)
 bench_tool(sendfile tools/front.c)

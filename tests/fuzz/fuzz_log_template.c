@@ -1,10 +1,8 @@
 /* The input is a template, a NUL, and then the text that every field of the record gets. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "offloadd/observe/log_format.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "tests/fuzz/fuzz.h"
 
 static void check_line(const struct log_format *format, const struct record *record, size_t room)
 {
