@@ -196,7 +196,10 @@ static void reopen_sink(struct log_writer *writer)
     if (sink) {
         log_sink_close(writer->sink);
         writer->sink = sink;
-        writer->line_max = log_sink_line_max(sink);
+        pthread_mutex_lock(&writer->lock);
+        if (!writer->switching)
+            writer->line_max = log_sink_line_max(sink);
+        pthread_mutex_unlock(&writer->lock);
     } else {
         counter_add(&writer->errors, 1);
         notice("access log: keeping the old file: %s", buffer_string(&errors));
@@ -310,13 +313,13 @@ void log_writer_switch(struct log_writer *writer, struct log_sink *sink, uint64_
     struct log_sink *never_used = writer->next_sink;
     for (size_t i = 0; i < writer->lane_count; i++)
         writer->lanes[i].switch_at = log_ring_head(&writer->lanes[i].ring);
+    if (sink)
+        writer->line_max = log_sink_line_max(sink);
+    writer->flush_ms = flush_ms;
     writer->next_sink = sink;
     writer->switching = true;
     pthread_mutex_unlock(&writer->lock);
 
-    if (sink)
-        writer->line_max = log_sink_line_max(sink);
-    writer->flush_ms = flush_ms;
     log_sink_close(never_used);
     wake(writer);
 }
