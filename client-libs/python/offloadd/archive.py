@@ -1,0 +1,179 @@
+"""Many files as one uncompressed ZIP."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from offloadd.body import CHUNK, Body
+from offloadd.errors import NotOffloaded, SourceError
+from offloadd.files import PATH_TYPES, File, fd_of, open_regular
+from offloadd.zip_records import DOS_TIME_MIN, Entry, end_records
+
+MEMBERS_MAX = 100_000
+NAME_MAX = 1024
+
+_BAD_NAME = re.compile(r"[\0\\]|^[A-Za-z]:/|(?:^|/)\.{0,2}/|(?:^|/)\.{1,2}\Z")
+
+
+@dataclass(frozen=True)
+class Member:
+    """A `file` (path, open file or fd), literal `data`, or, if `name` ends in "/", a folder."""
+
+    name: str
+    file: File | None = None
+    data: bytes | None = None
+    mtime: int | None = None
+    crc32: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.name.encode()) <= NAME_MAX or _BAD_NAME.search(self.name):
+            raise ValueError(
+                f"the member name {self.name[:80]!r} must be a relative path of 1 to {NAME_MAX} "
+                'bytes, with no backslash, NUL, or empty, "." or ".." part'
+            )
+        if (self.file is not None) + (self.data is not None) + self.name.endswith("/") != 1:
+            raise ValueError(f'give {self.name!r} one of file, data, or a final "/" for a folder')
+        if isinstance(self.file, bytes) or isinstance(self.data, str):
+            raise TypeError(f"{self.name!r}: give content as data=bytes, and a path as str or Path")
+        if self.crc32 is not None and not 0 <= self.crc32 < 1 << 32:
+            raise ValueError(f"{self.name!r}: crc32 must fit 32 bits")
+        if self.mtime is not None:
+            object.__setattr__(self, "mtime", int(self.mtime))
+
+
+class Archive(Body):
+    """Nothing is opened until it is sent or read. close() closes members that are file objects."""
+
+    media_type = "application/zip"
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self.members = tuple(members)
+        if len(self.members) > MEMBERS_MAX:
+            raise ValueError(f"an archive has at most {MEMBERS_MAX} members; split it")
+        _check_distinct(member.name for member in self.members)
+        self._layout: _Layout | None = None
+        self._pieces: Iterator[bytes] | None = None
+        self._piece = io.BytesIO()
+        self._fault: str | None = None
+
+    def size(self) -> int:
+        """Examines every member, once. Raises SourceError."""
+        return self._laid_out().size
+
+    def close(self) -> None:
+        self._fault, self._pieces = "the archive is closed", None
+        for member in self.members:
+            if hasattr(member.file, "close"):
+                member.file.close()  # type: ignore[union-attr]
+
+    def _laid_out(self) -> _Layout:
+        if self._layout is None:
+            self._layout = _Layout(self.members)
+        return self._layout
+
+    def _read_some(self, size: int) -> bytes:
+        if self._fault:
+            raise SourceError(self._fault)
+        pieces = self._pieces = self._pieces or self._laid_out().pieces()
+        gathered: list[bytes] = []
+        try:
+            while size:
+                if part := self._piece.read(size):
+                    gathered.append(part)
+                    size -= len(part)
+                elif (piece := next(pieces, None)) is not None:
+                    self._piece = io.BytesIO(piece)
+                else:
+                    break
+        except SourceError as error:
+            self._fault = str(error)  # or the next read would look like a good end
+            raise
+        return b"".join(gathered)
+
+
+def _check_distinct(names: Iterable[str]) -> None:
+    # With "/" sorted first, a name is followed at once by what lies beneath it.
+    ordered = sorted(name.replace("/", "\0") for name in names)
+    for name, following in zip(ordered, ordered[1:]):
+        if following == name or following.startswith(name + "\0"):
+            shown = name.replace("\0", "/")
+            raise ValueError(f"the name {shown!r} repeats in the archive; rename one member")
+
+
+@contextlib.contextmanager
+def _opened(member: Member) -> Iterator[int]:
+    try:
+        if isinstance(member.file, PATH_TYPES):
+            with open_regular(member.file) as file:
+                yield file.fileno()
+        else:
+            assert member.file is not None
+            yield fd_of(member.file)
+    except (OSError, ValueError, NotOffloaded) as error:
+        raise SourceError(f"cannot read the member {member.name!a}: {error}") from error
+
+
+def _version(fd: int) -> tuple[int, int, int]:
+    facts = os.fstat(fd)
+    if not stat.S_ISREG(facts.st_mode):
+        raise ValueError("it is not a regular file")
+    return facts.st_size, facts.st_mtime_ns, facts.st_ino
+
+
+class _Layout:
+    def __init__(self, members: tuple[Member, ...]) -> None:
+        self._members = members
+        self._versions: dict[str, tuple[int, int, int]] = {}
+        self._entries: list[Entry] = []
+        self._newest = DOS_TIME_MIN
+        at = 0
+        for member in members:
+            entry = self._entry(member, at)
+            self._entries.append(entry)
+            self._newest = max(self._newest, entry.mtime)
+            at += len(entry.local_header()) + entry.size + len(entry.descriptor())
+        directory_size = sum(len(entry.central_header()) for entry in self._entries)
+        self._end = end_records(len(members), at, directory_size)
+        self.size = at + directory_size + len(self._end)
+
+    def _entry(self, member: Member, at: int) -> Entry:
+        if member.file is None:
+            data = member.data or b""
+            size, mtime, crc32 = len(data), self._newest, zlib.crc32(data)
+        else:
+            with _opened(member) as fd:
+                size, mtime_ns, _ = self._versions[member.name] = _version(fd)
+            mtime, crc32 = mtime_ns // 10**9, 0
+        mtime = mtime if member.mtime is None else member.mtime
+        return Entry(member.name.encode(), size, mtime, member.file is not None, crc32, at)
+
+    def pieces(self) -> Iterator[bytes]:
+        for member, entry in zip(self._members, self._entries):
+            yield entry.local_header()
+            if entry.is_file:
+                yield from self._content(member, entry)
+                yield entry.descriptor()
+            elif member.data:
+                yield member.data
+        for entry in self._entries:
+            yield entry.central_header()
+        yield self._end
+
+    def _content(self, member: Member, entry: Entry) -> Iterator[bytes]:
+        with _opened(member) as fd:
+            at = 0
+            while chunk := os.pread(fd, min(CHUNK, entry.size - at), at):
+                at += len(chunk)
+                entry.crc32 = zlib.crc32(chunk, entry.crc32)
+                yield chunk
+            if at != entry.size or _version(fd) != self._versions[member.name]:
+                raise ValueError("it changed while the archive was sent")
+            if member.crc32 not in (None, entry.crc32):
+                raise ValueError("it does not have the given crc32")

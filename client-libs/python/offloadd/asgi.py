@@ -1,0 +1,222 @@
+"""ASGI middleware that hands file responses to offloadd, under uvicorn."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from offloadd.client import AsyncClient
+from offloadd.errors import NotOffloaded
+from offloadd.files import AnyPath, open_for_handoff
+from offloadd.middleware import starlette_tap
+from offloadd.middleware.asgi_response import AsgiResponse, Sent
+from offloadd.middleware.asgi_stream import Stream, start_message
+from offloadd.middleware.asgi_types import (
+    BODY,
+    PATHSEND,
+    SCOPE_KEY,
+    SOURCE_FIELD,
+    START,
+    App,
+    Message,
+    Receive,
+    Scope,
+    Send,
+)
+from offloadd.middleware.base import Download, Middleware
+from offloadd.middleware.head import (
+    Fields,
+    RequestHead,
+    decode_fields,
+    find,
+    without,
+)
+from offloadd.middleware.reply import Readable, Reply
+from offloadd.middleware.report import Notes, current_notes
+from offloadd.middleware.starlette_tap import FirstChunk, Offer
+from offloadd.servers import uvicorn
+
+__all__ = ["OffloadMiddleware", "send_source"]
+
+
+class OffloadMiddleware(Middleware[App, Sent]):
+    """Wrap the finished app in it, rather than through add_middleware()."""
+
+    def _set_up(self, socket: AnyPath | None, timeout: float | None) -> AsyncClient:
+        starlette_tap.install()
+        return AsyncClient(socket, timeout=timeout)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await _Exchange(self, scope, receive, send).run()
+        else:
+            await self.app(scope, receive, send)
+
+
+async def send_source(
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+    source: Readable,
+    *,
+    status: int = 200,
+    headers: Iterable[tuple[bytes, bytes]] = (),
+) -> None:
+    """Answers with an Archive, a Pipe or an open file, and sees that it gets closed."""
+    fields = decode_fields(headers)
+    if (sources := scope.get(SCOPE_KEY)) is not None:
+        sources.append(source)
+        await send(start_message(status, [*fields, (SOURCE_FIELD, str(len(sources) - 1))]))
+        await send({"type": BODY, "body": b""})
+        return
+    with contextlib.closing(source), contextlib.closing(Stream(receive, send)) as stream:
+        reply = Reply(status, fields, source)
+        await asyncio.to_thread(reply.measure)
+        await send(start_message(status, reply.fields))
+        await stream.pump(reply, scope["method"])
+
+
+class _Exchange:
+    """Holds the app's head back until its first body message shows what the body is."""
+
+    def __init__(
+        self, middleware: OffloadMiddleware, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        self._middleware = middleware
+        self._scope = scope
+        self._method = scope["method"]
+        self._receive = receive
+        self._server_send = send
+        self._notes = Notes()
+        self._sources: list[Readable] = []
+        self._held: Message | None = None
+        self._placeholder_bytes = 0
+        self._response: AsgiResponse | None = None
+
+    async def run(self) -> None:
+        scope = self._scope
+        scope[SCOPE_KEY] = self._sources
+        if uvicorn.is_usable(self._server_send, self._middleware.untested_versions):
+            scope["extensions"] = {**(scope.get("extensions") or {}), PATHSEND: {}}
+        token = current_notes.set(self._notes)
+        try:
+            await self._middleware.app(scope, self._receive, self._send)
+            if self._held is not None:
+                await self._server_send(self._held)
+        finally:
+            current_notes.reset(token)
+            for source in self._sources:
+                source.close()
+            if self._response:
+                await self._response.finish()
+
+    async def _send(self, message: Message) -> None:
+        if self._response:
+            await self._response.relay(message)
+        elif self._held is not None:
+            await self._first_body(self._held, message)
+        elif message["type"] == START:
+            start = {**message, "headers": list(message.get("headers", ()))}
+            if _is_event_stream(start):
+                await self._server_send(start)
+            else:
+                self._held = start
+        else:
+            await self._server_send(message)
+
+    async def _first_body(self, start: Message, message: Message) -> None:
+        status, fields = start["status"], decode_fields(start["headers"])
+        index = find(fields, SOURCE_FIELD) if self._sources else None
+        if index is not None or self._middleware.x_sendfile.claims(fields):
+            self._placeholder_bytes += len(message.get("body", b""))
+            if message.get("more_body"):
+                return
+            if self._placeholder_bytes:  # a middleware has compressed the empty body
+                fields = without(fields, "content-encoding", "content-length")
+            await self._replace_placeholder(status, without(fields, SOURCE_FIELD), index)
+        elif message["type"] == PATHSEND:
+            await self._pathsend(status, fields, message["path"])
+        elif self._notes.saw_file and message["type"] == BODY and not start.get("trailers"):
+            await self._starlette_file(status, fields, message)
+        else:
+            self._held = None
+            await self._server_send(start)
+            await self._server_send(message)
+
+    async def _replace_placeholder(self, status: int, fields: Fields, index: str | None) -> None:
+        _, response = self._file_response()
+        if index is not None:
+            return await response.send(Reply(status, fields, self._sources[int(index)]))
+        try:
+            reply = await asyncio.to_thread(self._middleware.x_sendfile.reply, status, fields)
+        except NotOffloaded as error:
+            return await response.fail(error)
+        assert reply.source is not None
+        self._sources.append(reply.source)
+        await response.send(reply)
+
+    async def _pathsend(self, status: int, fields: Fields, path: str) -> None:
+        _, response = self._file_response()
+        try:
+            reply = await self._open(path, status, fields)
+        except NotOffloaded as error:
+            return await response.fail(error)
+        await response.send(reply)
+
+    async def _starlette_file(self, status: int, fields: Fields, message: Message) -> None:
+        download, response = self._file_response()
+        chunk, hidden = message.get("body"), Reply(status, fields, None)
+        offer = chunk.offer if isinstance(chunk, FirstChunk) else None
+        try:
+            download.check_size(hidden.length)
+            await response.hand_off(await self._offered(offer, hidden))
+        except NotOffloaded as refusal:
+            download.keep(refusal)
+        else:
+            assert offer is not None
+            offer.taken = True
+            return
+        await response.begin(hidden)
+        await response.relay({**message, "body": bytes(chunk or b"")})
+
+    async def _offered(self, offer: Offer | None, hidden: Reply) -> Reply:
+        head = offer.whole_file_head(hidden.status, hidden.fields) if offer else None
+        if offer is None or head is None:
+            return hidden
+        reply = await self._open(offer.path, *head)
+        if reply.file_size != offer.size:
+            raise NotOffloaded("bad_file", f"{os.fsdecode(offer.path)!a} is not of the stated size")
+        return reply
+
+    async def _open(self, path: AnyPath, status: int, fields: Fields) -> Reply:
+        file = await asyncio.to_thread(open_for_handoff, path)
+        self._sources.append(file)
+        return Reply(status, fields, file)
+
+    def _file_response(self) -> tuple[Download[Sent], AsgiResponse]:
+        scope = self._scope
+        path = scope.get("raw_path") or quote(scope["path"]).encode()
+        query = scope.get("query_string")
+        target = (path + b"?" + query if query else path).decode("latin-1")
+        peer = scope["client"][0] if scope.get("client") else None
+        request = RequestHead(self._method, target, decode_fields(scope["headers"]), peer)
+        self._held = None
+        notes = self._middleware.notes_for(scope, self._notes)
+        download = Download(self._middleware, request, notes)
+        self._response = AsgiResponse(download, self._connect, self._receive, self._server_send)
+        return download, self._response
+
+    def _connect(self) -> uvicorn.UvicornConnection:
+        version, untested = self._scope["http_version"], self._middleware.untested_versions
+        return uvicorn.UvicornConnection(version, self._server_send, untested)
+
+
+def _is_event_stream(start: Message) -> bool:
+    """Its client wants the head before there is any body."""
+    return any(
+        name.lower() == b"content-type" and value.startswith(b"text/event-stream")
+        for name, value in start["headers"]
+    )

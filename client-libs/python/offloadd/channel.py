@@ -1,0 +1,134 @@
+"""Control connections to the daemon. Each carries one request at a time.
+
+That keeps locks out of the way of fork and signals, and lets a request be withdrawn without
+costing any other its reply.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from array import array
+from collections.abc import Sequence
+
+from offloadd import wire
+from offloadd.errors import NotOffloaded
+from offloadd.waiting import deadline_in, expired
+
+DEFAULT_SOCKET = "/run/offloadd/offloadd.sock"
+IDLE_MAX = 16
+_REPLY_MAX = (4096,)
+
+
+def _identity() -> tuple[int, int]:
+    # Compared on each use, since uWSGI forks without running Python's at-fork hooks.
+    return os.getpid(), os.geteuid()
+
+
+class Channel:
+    def __init__(self, path: str) -> None:
+        self.owner = _identity()
+        self.answer: wire.Accepted | wire.Refused | None = None
+        self.done: wire.Done | None = None
+        self.ended = False
+        self._inbox: list[bytes] = []
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        try:
+            self._socket.setblocking(False)
+            self._socket.connect(path)
+        except BaseException:
+            self._socket.close()
+            raise
+        self.fd = self._socket.fileno()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_socket"):
+            self.close()
+
+    def close(self) -> None:
+        self.ended = True
+        self._socket.close()
+
+    def submit(self, packet: bytes, fds: Sequence[int]) -> None:
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", fds))
+        self._socket.sendmsg((packet,), (rights,), socket.MSG_NOSIGNAL)
+
+    def receive(self) -> bool:
+        """Takes in one packet. Returns false if none is waiting."""
+        if not self._inbox:
+            try:
+                # One C call receives and stores, so a signal's exception cannot lose the packet.
+                self._inbox.extend(map(self._socket.recv, _REPLY_MAX))
+            except BlockingIOError:
+                return False
+            except ConnectionResetError:
+                return True  # a dead daemon's reset comes before its queued replies
+        packet = self._inbox[0]
+        reply = wire.decode_reply(packet)
+        if not packet:
+            self.ended = True
+        elif isinstance(reply, wire.Done):
+            self.done = reply
+        elif reply is not None:
+            self.answer = reply
+        self._inbox.clear()
+        return True
+
+    def withdraw(self) -> None:
+        """The commit rule: afterwards `answer` holds the acceptance, or there can never be one."""
+        if not self.ended:
+            self._socket.shutdown(socket.SHUT_RD)
+        while not self.ended and self.receive():
+            pass
+        self.close()
+
+
+class Pool:
+    """The idle channels to one daemon."""
+
+    def __init__(self, path: str, backoff: float) -> None:
+        self.path = path
+        self._backoff = backoff
+        self._resume_at: float | None = None
+        self._idle: list[Channel] = []
+
+    def take_idle(self) -> Channel | None:
+        if self._resume_at is not None and not expired(self._resume_at):
+            raise NotOffloaded("backoff", f"offloadd on {self.path} was silent a moment ago")
+        owner = _identity()
+        while True:
+            try:
+                channel = self._idle.pop()
+            except IndexError:
+                return None
+            if channel.owner == owner:
+                return channel
+            channel.close()
+
+    def connect(self) -> Channel:
+        try:
+            return Channel(self.path)
+        except BlockingIOError as error:
+            raise NotOffloaded("busy", f"offloadd on {self.path} takes no connections") from error
+        except OSError as error:
+            raise NotOffloaded(
+                "unavailable",
+                f"cannot connect to {self.path}: {error.strerror or error}; start offloadd, "
+                "and check OFFLOADD_SOCKET and the socket's permissions",
+            ) from error
+
+    def give_back(self, channel: Channel) -> None:
+        if channel.ended or len(self._idle) >= IDLE_MAX:
+            channel.close()
+        else:
+            channel.answer = None
+            self._idle.append(channel)
+
+    def back_off(self) -> None:
+        self._resume_at = deadline_in(self._backoff)
+
+    def close(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()

@@ -1,0 +1,134 @@
+"""The blocking client and the asyncio one."""
+
+from __future__ import annotations
+
+import abc
+import asyncio
+import os
+from collections.abc import Coroutine, Iterable, Mapping
+from typing import Any, Generic, Literal, TypeVar
+
+from offloadd.channel import DEFAULT_SOCKET, Pool
+from offloadd.files import AnyPath
+from offloadd.handoff import Handoff
+from offloadd.request import Connection, Request, Source, opens_files
+from offloadd.transfer import AsyncTransfer, Transfer
+from offloadd.waiting import block_on, readable
+from offloadd.wire import Policy, Text
+
+DEFAULT_TIMEOUT = 0.25
+
+Result = TypeVar("Result")
+Self = TypeVar("Self", bound="_Client[Any]")
+
+
+class _Client(abc.ABC, Generic[Result]):
+    def __init__(
+        self,
+        path: AnyPath | None = None,
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        backoff: float = 1.0,
+    ) -> None:
+        """Connects when first used. `path` defaults to $OFFLOADD_SOCKET, then the usual place.
+
+        After `timeout` seconds without an answer, sends fail at once for `backoff` seconds.
+        """
+        self.path = os.fsdecode(path or os.environ.get("OFFLOADD_SOCKET") or DEFAULT_SOCKET)
+        self.timeout = timeout
+        self._pool = Pool(self.path, backoff)
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the idle control connections. Transfers go on, and the client stays usable."""
+        self._pool.close()
+
+    def send(
+        self,
+        sock: Connection,
+        file: Source,
+        *,
+        range: tuple[int, int | None] | None = None,
+        request: Text | None = None,
+        status: int | None = None,
+        headers: Mapping[Any, Text] | Iterable[tuple[Text, Text]] | None = None,
+        filename: str | None = None,
+        disposition: Literal["attachment", "inline"] | None = None,
+        framing: Literal["http", "fastcgi", "body"] | None = None,
+        fastcgi_id: int | None = None,
+        after: Literal["close", "return"] | None = None,
+        policy: Policy | None = None,
+        peer: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        notify: bool | None = None,
+        file_private: bool | None = None,
+    ) -> Result:
+        """Asks the daemon to write `file` as the response on `sock`. Keywords are the wire keys.
+
+        Once it returns, never write to `sock` or shut it down: close it. `sock` and an open `file`
+        stay yours to close, except that a Pipe is closed here.
+
+        NotOffloaded means that you may answer by yourself. If anything else interrupts the call,
+        the request is withdrawn, and transfer_of() says whether that came too late.
+        """
+        if headers is not None:
+            headers = list(headers.items() if hasattr(headers, "items") else headers)
+        given = {
+            "range": range,
+            "request": request,
+            "status": None if status is None else int(status),
+            "headers": headers,
+            "filename": filename,
+            "disposition": disposition,
+            "framing": framing,
+            "fastcgi_id": fastcgi_id,
+            "after": after,
+            "policy": dict(policy) if policy else None,
+            "peer": peer,
+            "tags": dict(tags) if tags else None,
+            "notify": notify,
+            "file_private": file_private,
+        }
+        keys = {key: value for key, value in given.items() if value is not None}
+        return self._send(sock, file, keys)
+
+    @abc.abstractmethod
+    def _send(self, sock: Connection, file: Source, keys: dict[str, Any]) -> Result: ...
+
+
+class Client(_Client[Transfer]):
+    """Safe to share between threads and across fork."""
+
+    def _send(self, sock: Connection, file: Source, keys: dict[str, Any]) -> Transfer:
+        with Handoff(self._pool, Request(file, keys), Transfer) as handoff:
+            handoff.submit(sock, self.timeout)
+            while True:
+                block_on(handoff.fd, handoff.deadline)
+                if handoff.settled():
+                    return handoff.result()
+
+
+class AsyncClient(_Client[Coroutine[Any, Any, AsyncTransfer]]):
+    """Client for asyncio: await send(). It may be shared between tasks and between loops."""
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    async def _send(self, sock: Connection, file: Source, keys: dict[str, Any]) -> AsyncTransfer:
+        if opens_files(file):
+            request = await asyncio.to_thread(Request, file, keys)
+        else:
+            request = Request(file, keys)
+        with Handoff(self._pool, request, AsyncTransfer) as handoff:
+            handoff.submit(sock, self.timeout)
+            while not handoff.settled():
+                await readable(handoff.fd, handoff.deadline)
+            return handoff.result()

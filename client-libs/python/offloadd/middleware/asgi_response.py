@@ -1,0 +1,139 @@
+"""One ASGI file response: handed off, or else sent through the server."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from offloadd.errors import NotOffloaded, SourceError
+from offloadd.middleware.asgi_stream import Stream, start_message
+from offloadd.middleware.asgi_types import BODY, Message, Receive, Send
+from offloadd.middleware.base import Download, log
+from offloadd.middleware.reply import Reply
+from offloadd.servers.uvicorn import UvicornConnection
+from offloadd.transfer import AsyncTransfer
+from offloadd.wire import Done
+
+Sent = Coroutine[Any, Any, AsyncTransfer]
+
+_watching: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
+
+
+class AsgiResponse:
+    """Call finish() at the end."""
+
+    def __init__(
+        self,
+        download: Download[Sent],
+        connect: Callable[[], UvicornConnection],
+        receive: Receive,
+        send: Send,
+    ) -> None:
+        self._download = download
+        self._connect = connect
+        self._receive = receive
+        self._send = send
+        self._connection: UvicornConnection | None = None
+        self._stream: Stream | None = None
+        self._status = 0
+
+    async def send(self, reply: Reply) -> None:
+        """Sends a reply whose source we hold, one way or the other."""
+        try:
+            self._download.check_size(reply.size)
+            return await self.hand_off(reply)
+        except NotOffloaded as refusal:
+            self._download.keep(refusal)
+        try:
+            await asyncio.to_thread(reply.measure)
+        except SourceError as error:
+            return await self.fail(error)
+        stream = await self.begin(reply)
+        try:
+            await stream.pump(reply, self._download.request.method)
+        except Exception:
+            if self._connection and reply.length is None:
+                self._connection.reset_on_close()  # a plain close may pass for the body's end
+                self._connection.let_go()
+            raise
+        await self.finish()
+
+    async def hand_off(self, reply: Reply) -> None:
+        """Raises NotOffloaded."""
+        self._download.check_source(reply)
+        try:
+            connection = self._connection = self._connect()
+        except OSError as error:
+            raise NotOffloaded("bad_socket", str(error)) from error
+        connection.hold()
+        try:
+            transfer = await self._download.send(reply, connection)
+        except NotOffloaded:
+            connection.resume()
+            raise
+        except BaseException:
+            connection.let_go()  # the server would answer 500, maybe into the daemon's response
+            raise
+        connection.let_go()
+        status = transfer.status or reply.status
+        if self._download.is_watched:
+            task = asyncio.ensure_future(self._watch(transfer, status))
+            _watching.add(task)
+            task.add_done_callback(_watching.discard)
+        await self._bodiless(status)  # for the server's access log and request count
+        await self.finish()
+
+    async def begin(self, reply: Reply) -> Stream:
+        """Sends the head through the server."""
+        closing = [("connection", "close")] if self._download.queued else []
+        self._status = reply.status
+        self._stream = Stream(self._receive, self._send)
+        await self._send(start_message(reply.status, reply.fields + closing))
+        return self._stream
+
+    async def relay(self, message: Message) -> None:
+        """Takes the app's later messages, which only matter while the server sends its body."""
+        if stream := self._stream:
+            await stream.relay(message)
+            if stream.ended:
+                await self.finish()
+
+    async def fail(self, error: NotOffloaded | SourceError) -> None:
+        status = self._download.fail(error)
+        await self._bodiless(status)
+        await self._report(status, Done("file_error"))
+
+    async def finish(self) -> None:
+        stream, self._stream = self._stream, None
+        connection, self._connection = self._connection, None
+        try:
+            if stream:
+                stream.close()
+                if connection and self._download.queued and stream.outcome == "complete":
+                    await connection.half_close_when_flushed()
+        finally:
+            if connection:
+                connection.close()
+            if stream:
+                await self._report(self._status, Done(stream.outcome, stream.sent))
+
+    async def _bodiless(self, status: int) -> None:
+        await self._send(start_message(status, [("content-length", "0")]))
+        await self._send({"type": BODY, "body": b""})
+
+    async def _watch(self, transfer: AsyncTransfer, status: int) -> None:
+        done = Done("unknown")
+        try:
+            done = await transfer.wait()
+        finally:
+            await self._report(status, done, transfer.id)
+
+    async def _report(self, status: int, done: Done, transfer: int | None = None) -> None:
+        result = self._download.report(status, done.outcome, done.bytes, transfer)
+        if inspect.isawaitable(result):
+            try:
+                await result
+            except Exception:
+                log.exception("offloadd: on_done failed")

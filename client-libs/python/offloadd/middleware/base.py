@@ -1,0 +1,151 @@
+"""The middleware's options, and the decisions that WSGI and ASGI share."""
+
+from __future__ import annotations
+
+import abc
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from offloadd.client import DEFAULT_TIMEOUT, _Client
+from offloadd.errors import NotOffloaded, SourceError
+from offloadd.files import AnyPath
+from offloadd.middleware.head import RequestHead, encode_fields
+from offloadd.middleware.reply import Reply
+from offloadd.middleware.report import Notes, Report
+from offloadd.middleware.x_sendfile import XSendfile
+from offloadd.servers.connection import Connection
+from offloadd.wire import Policy
+
+DEFAULT_MIN_SIZE = 64 * 1024
+NOTICE_INTERVAL = 60.0
+
+log = logging.getLogger("offloadd")
+
+App = TypeVar("App")
+Sent = TypeVar("Sent")
+
+
+class Middleware(abc.ABC, Generic[App, Sent]):
+    def __init__(
+        self,
+        app: App,
+        *,
+        socket: AnyPath | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        min_size: int = DEFAULT_MIN_SIZE,
+        x_sendfile: AnyPath | Iterable[AnyPath] = (),
+        policy: Policy | Callable[[Any], Policy | None] | None = None,
+        tags: Mapping[str, str] | Callable[[Any], Mapping[str, str] | None] | None = None,
+        on_done: Callable[[Report], object] | None = None,
+        untested_versions: bool = False,
+    ) -> None:
+        """`policy` and `tags` may be functions of the environ or scope. See the README."""
+        if not isinstance(min_size, int) or min_size < 0:
+            raise ValueError(f"min_size is a number of bytes, not {min_size!r}")
+        self.app = app
+        self.min_size = min_size
+        self.x_sendfile = XSendfile(x_sendfile)
+        self.on_done = on_done
+        self.untested_versions = untested_versions
+        self._policy = policy
+        self._tags = tags
+        self._noticed: dict[str, float] = {}
+        self.client = self._set_up(socket, timeout)
+
+    @abc.abstractmethod
+    def _set_up(self, socket: AnyPath | None, timeout: float | None) -> _Client[Sent]: ...
+
+    def notes_for(self, request: object, from_view: Notes) -> Notes:
+        notes = Notes()
+        policy = self._policy(request) if callable(self._policy) else self._policy
+        tags = self._tags(request) if callable(self._tags) else self._tags
+        notes.policy.update(policy or {})
+        notes.policy.update(from_view.policy)
+        notes.tags.update({**(tags or {}), **from_view.tags})
+        return notes
+
+    def notice(self, reason: str, message: str) -> None:
+        now = time.monotonic()
+        if now - self._noticed.get(reason, -NOTICE_INTERVAL) >= NOTICE_INTERVAL:
+            self._noticed[reason] = now
+            log.warning("offloadd: %s", message)
+
+
+class Download(Generic[Sent]):
+    """One file response, from the decision who sends it to its report."""
+
+    def __init__(
+        self, middleware: Middleware[Any, Sent], request: RequestHead, notes: Notes
+    ) -> None:
+        self.request = request
+        self.refusal: NotOffloaded | None = None
+        self._middleware = middleware
+        self._notes = notes
+
+    @property
+    def queued(self) -> bool:
+        return self.refusal is not None and self.refusal.queued
+
+    @property
+    def is_watched(self) -> bool:
+        return self._middleware.on_done is not None
+
+    def check_size(self, size: int | None) -> None:
+        if size is not None and size < self._middleware.min_size:
+            raise NotOffloaded("small", "the body is below min_size")
+
+    def check_source(self, reply: Reply) -> None:
+        if reply.source is None and not reply.has_body(self.request.method):
+            raise NotOffloaded("small", "there is no body")
+        reply.offloadable()
+
+    def send(self, reply: Reply, connection: Connection) -> Sent:
+        source, window = reply.offloadable()
+        try:
+            headers = encode_fields([*connection.fields, *reply.fields])
+        except UnicodeError as error:
+            raise NotOffloaded("bad_request", "a response header is not Latin-1") from error
+        return self._middleware.client.send(
+            connection.fd,
+            source,
+            range=window,
+            request=self.request.encode(connection.version),
+            status=reply.status,
+            headers=headers,
+            policy=self._notes.policy,
+            peer=self.request.peer,
+            tags=self._notes.tags,
+            notify=self.is_watched or None,
+        )
+
+    def keep(self, refusal: NotOffloaded) -> None:
+        self.refusal = refusal
+        if refusal.reason not in ("small", "client_closed"):
+            self._middleware.notice(refusal.reason, f"the server sends a download ({refusal})")
+
+    def fail(self, error: NotOffloaded | SourceError) -> int:
+        """The status for a body that cannot be sent at all."""
+        if isinstance(error, NotOffloaded):
+            self.refusal = error
+            status = {"forbidden": 403, "not_found": 404}.get(error.reason, 500)
+        else:
+            status = 500
+        self._middleware.notice(str(status), f"a download is answered with {status} ({error})")
+        return status
+
+    def report(self, status: int, outcome: str, sent: int, transfer: int | None = None) -> object:
+        """Returns what `on_done` does."""
+        on_done = self._middleware.on_done
+        if on_done is None:
+            return None
+        reason = self.refusal.reason if self.refusal else None
+        tags = self._notes.tags
+        try:
+            return on_done(
+                Report(self.request.target, status, tags, outcome, sent, transfer, reason)
+            )
+        except Exception:
+            log.exception("offloadd: on_done failed")
+            return None

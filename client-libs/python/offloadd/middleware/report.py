@@ -1,0 +1,50 @@
+"""What a view may say about its download, and what it is told afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from offloadd.wire import Policy
+
+
+@dataclass(frozen=True)
+class Report:
+    """The argument of `on_done`. `reason` says why the server kept the response, if it did."""
+
+    target: str
+    status: int
+    tags: Mapping[str, str]
+    outcome: str
+    bytes: int
+    transfer: int | None
+    reason: str | None
+
+    @property
+    def offloaded(self) -> bool:
+        return self.reason is None
+
+    @property
+    def complete(self) -> bool:
+        return self.outcome == "complete"
+
+
+@dataclass
+class Notes:
+    """What the middleware learns of a request while the app runs."""
+
+    policy: Policy = field(default_factory=lambda: Policy())
+    tags: dict[str, str] = field(default_factory=dict)
+    saw_file: bool = False
+
+
+current_notes: ContextVar[Notes | None] = ContextVar("offloadd_notes", default=None)
+
+
+def annotate(*, policy: Policy | None = None, tags: Mapping[str, str] | None = None) -> None:
+    """Adds to the policy and tags of the present request. Does nothing outside the middleware."""
+    notes = current_notes.get()
+    if notes is not None:
+        notes.policy.update(policy or {})
+        notes.tags.update(tags or {})

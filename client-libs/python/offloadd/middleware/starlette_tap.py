@@ -1,0 +1,115 @@
+"""Recognises Starlette's FileResponse from outside the app.
+
+Old versions lack pathsend and new ones bypass it for ranges, and middleware in between may not know
+it. So FileResponse runs as ever, but its first chunk is marked. If that very object reaches
+OffloadMiddleware, nothing has rewritten the body, and the file can be sent in its place.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from offloadd.files import AnyPath
+from offloadd.middleware.asgi_types import (
+    BODY,
+    PATHSEND,
+    SCOPE_KEY,
+    START,
+    Message,
+    Receive,
+    Scope,
+    Send,
+)
+from offloadd.middleware.head import Fields, content_length, decode_fields, find, without
+from offloadd.middleware.report import current_notes
+
+
+class Offer:
+    def __init__(self, path: AnyPath, status: int, own: Fields, start: Message) -> None:
+        self.path = path
+        self.size = content_length(own)
+        self.taken = False
+        self._status = status
+        self._own = own
+        self._started = start["status"], content_length(decode_fields(start["headers"]))
+
+    def whole_file_head(self, status: int, fields: Fields) -> tuple[int, Fields] | None:
+        """The head for the daemon, which answers Range anew. None if it no longer fits the file."""
+        if (status, content_length(fields)) != self._started:
+            return None
+        if (self._status, status) != (200, 206):
+            return (status, fields) if self._started == (self._status, self.size) else None
+        restored = ["content-length", "content-range"]
+        if (find(fields, "content-type") or "").startswith("multipart/byteranges"):
+            restored.append("content-type")
+        own = [field for field in self._own if field[0] in restored]
+        return 200, without(fields, *restored) + own
+
+
+class FirstChunk(bytes):
+    offer: Offer
+
+
+class _Tap:
+    """The `send` of one FileResponse."""
+
+    def __init__(self, response: Any, send: Send) -> None:
+        self.stopped = False
+        self._response = response
+        self._send = send
+        self._offer: Offer | None = None
+        self._marked = False
+
+    async def __call__(self, message: Message) -> None:
+        response, offer = self._response, self._offer
+        if message["type"] == START:
+            own = decode_fields(response.raw_headers)
+            self._offer = Offer(response.path, response.status_code, own, message)
+        elif offer and not self._marked and message.get("body"):
+            self._marked = True
+            chunk = FirstChunk(message["body"])
+            chunk.offer = offer
+            message = {**message, "body": chunk}
+        more = message.get("more_body")
+        await self._send(message)
+        if offer and offer.taken and more:
+            await self._send({"type": BODY})
+            self.stopped = True
+            raise _Stop
+
+
+class _Stop(Exception):
+    """Leaves FileResponse's reading loop."""
+
+
+def install() -> None:
+    """Wraps FileResponse.__call__, once, if the app uses Starlette."""
+    base = getattr(sys.modules.get("starlette.responses"), "FileResponse", None)
+    if base is None or hasattr(base.__call__, SCOPE_KEY):
+        return
+    original = base.__call__
+    readers = {name: value for name, value in vars(base).items() if name.startswith("_handle")}
+
+    @functools.wraps(original)
+    async def call(response: Any, scope: Scope, receive: Receive, send: Send) -> None:
+        if SCOPE_KEY not in scope:
+            return await original(response, scope, receive, send)  # type: ignore[no-any-return]
+        if notes := current_notes.get():
+            notes.saw_file = True
+        extensions = {k: v for k, v in (scope.get("extensions") or {}).items() if k != PATHSEND}
+        tap = _Tap(response, send)
+        is_plain = all(getattr(type(response), name) is readers[name] for name in readers)
+        try:
+            await original(
+                response, {**scope, "extensions": extensions}, receive, tap if is_plain else send
+            )
+        except Exception:  # _Stop, or a task group's wrapping of it
+            if not tap.stopped:
+                raise
+        if tap.stopped and response.background is not None:
+            await response.background()
+
+    setattr(call, SCOPE_KEY, True)
+    base.__call__ = call

@@ -1,0 +1,78 @@
+"""The X-Sendfile response header: the app names a file and leaves the body empty."""
+
+from __future__ import annotations
+
+import email.errors
+import email.header
+import io
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote_to_bytes
+
+from offloadd.errors import NotOffloaded
+from offloadd.files import AnyPath, open_for_handoff
+from offloadd.middleware.head import Fields, find, with_length, without
+from offloadd.middleware.reply import Reply
+
+FIELD = "x-sendfile"
+
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/.*")
+
+
+def _spellings(value: str) -> list[bytes]:
+    """Frameworks write a path that is not ASCII in different ways."""
+    try:
+        if value.startswith("=?"):  # Django, beyond Latin-1
+            value = str(email.header.make_header(email.header.decode_header(value)))
+        paths = [os.fsencode(value)]
+    except (ValueError, LookupError, email.errors.MessageError):
+        return []
+    if max(value, default="") <= "\xff":
+        paths.append(value.encode("latin-1"))
+    return list(dict.fromkeys([*paths, unquote_to_bytes(paths[0])]))
+
+
+class XSendfile:
+    def __init__(self, directories: AnyPath | Iterable[AnyPath]) -> None:
+        if isinstance(directories, (str, bytes, os.PathLike)):
+            directories = [directories]
+        self._directories = [os.fsencode(directory) for directory in directories]
+        for directory in self._directories:
+            if not os.path.isabs(directory):
+                raise ValueError(f"x_sendfile takes absolute paths, not {os.fsdecode(directory)!r}")
+
+    def __bool__(self) -> bool:
+        return bool(self._directories)
+
+    def claims(self, fields: Fields) -> bool:
+        return bool(self) and find(fields, FIELD) is not None
+
+    def reply(self, status: int, fields: Fields) -> Reply:
+        """The caller closes its source. Raises NotOffloaded; may wait for a disk."""
+        file = self._open(find(fields, FIELD) or "")
+        first, length = 0, os.fstat(file.fileno()).st_size
+        # Flask answers Range by itself, yet names the whole file.
+        if status == 206 and (
+            span := _CONTENT_RANGE.fullmatch(find(fields, "content-range") or "")
+        ):
+            first, length = int(span[1]), max(int(span[2]) + 1 - int(span[1]), 0)
+        return Reply(status, with_length(without(fields, FIELD), length), file, first)
+
+    def _open(self, value: str) -> io.FileIO:
+        paths = [path for path in _spellings(value) if os.path.isabs(path) and b"\0" not in path]
+        path = next(filter(os.path.lexists, paths), paths[0] if paths else None)
+        if path is not None and self._allows(path):
+            file = open_for_handoff(path)
+            # A link may have been swapped since the first look.
+            if self._allows(b"/proc/self/fd/%d" % file.fileno()):
+                return file
+            file.close()
+        raise NotOffloaded(
+            "forbidden", f"X-Sendfile names {value!a}, which x_sendfile does not list"
+        )
+
+    def _allows(self, path: bytes) -> bool:
+        real = os.path.realpath(path)
+        roots = (os.path.join(os.path.realpath(directory), b"") for directory in self._directories)
+        return any(real.startswith(root) for root in roots)

@@ -1,0 +1,131 @@
+"""Turns the arguments of send() into a packet and its fds."""
+
+from __future__ import annotations
+
+import fcntl
+import io
+import os
+from typing import Any, Union
+
+from offloadd import wire
+from offloadd.archive import Archive, Member
+from offloadd.errors import NotOffloaded
+from offloadd.files import PATH_TYPES, DaemonPath, File, HasFileno, fd_of, name_of, open_for_handoff
+from offloadd.pipe import Pipe
+
+Connection = Union[int, HasFileno]
+Source = Union[File, Archive, Pipe]
+
+_REQUEST_ID = 1  # a channel has one request in flight
+_MEMBER_FDS_MAX = wire.FDS_MAX - 2  # less the connection and the member list
+_INLINE_MEMBERS_MAX = 32 * 1024  # leaves the rest of a packet to the heads
+
+
+def opens_files(source: Source) -> bool:
+    """Whether making the request may wait for a disk."""
+    return isinstance(source, (*PATH_TYPES, Archive)) and not isinstance(source, DaemonPath)
+
+
+class Request:
+    """Owns the files that it opens, until close()."""
+
+    def __init__(self, source: Source, keys: dict[str, Any]) -> None:
+        self.watched = bool(keys.get("notify")) or keys.get("after") == "return"
+        self._source = source
+        self._fds: list[int] = []
+        self._opened: list[io.FileIO] = []
+        try:
+            self.packet = self._encode(keys)
+        except BaseException:
+            self.close()
+            raise
+
+    def fds(self, connection: Connection) -> list[int]:
+        if isinstance(connection, int):
+            return [connection, *self._fds]
+        if hasattr(connection, "do_handshake"):
+            raise NotOffloaded("tls", "a TLS socket cannot be handed over; end TLS in front")
+        return [connection.fileno(), *self._fds]
+
+    def accepted(self) -> None:
+        if isinstance(self._source, Pipe):
+            # Our copy would keep the producer running after the client has left. Django replaces
+            # the instance's close() with that of its whole response.
+            Pipe.close(self._source)
+
+    def close(self) -> None:
+        for file in self._opened:
+            file.close()
+
+    def _encode(self, keys: dict[str, Any]) -> bytes:
+        try:
+            packet = wire.encode_send(_REQUEST_ID, {**self._source_keys(self._source), **keys})
+        except (TypeError, ValueError, OverflowError) as error:
+            raise NotOffloaded("bad_request", f"cannot encode the request: {error}") from error
+        except OSError as error:
+            raise NotOffloaded("bad_file", str(error)) from error
+        if len(packet) > wire.PACKET_MAX:
+            raise NotOffloaded(
+                "bad_request", f"the request has {len(packet)} bytes; {wire.PACKET_MAX} fit"
+            )
+        return packet
+
+    def _pass(self, fd: int) -> int:
+        """Returns the fd's index in the packet."""
+        self._fds.append(fd)
+        return len(self._fds)
+
+    def _pass_own(self, file: io.FileIO) -> int:
+        self._opened.append(file)
+        return self._pass(file.fileno())
+
+    def _source_keys(self, source: Source) -> dict[str, Any]:
+        if isinstance(source, DaemonPath):
+            return {"file": os.fsencode(source)}
+        if isinstance(source, PATH_TYPES):
+            index = self._pass_own(open_for_handoff(source))
+            return {"file": os.fsencode(source), "file_fd": index, "file_private": True}
+        if isinstance(source, Archive):
+            return self._archive_keys(source)
+        if isinstance(source, Pipe):
+            return dict(zip(("file_fd", "exit_fd"), map(self._pass, source.fds())))
+        if not isinstance(source, int) and not hasattr(source, "fileno"):
+            raise NotOffloaded("bad_file", f"a {type(source).__name__} is no path, file or fd")
+        index, name = self._pass(fd_of(source)), name_of(source)
+        return {"file": name, "file_fd": index} if name else {"file_fd": index}
+
+    def _archive_keys(self, archive: Archive) -> dict[str, Any]:
+        files = [member.file for member in archive.members if member.file is not None]
+        open_paths = sum(not isinstance(file, DaemonPath) for file in files) <= _MEMBER_FDS_MAX
+        members = [self._member_keys(member, open_paths) for member in archive.members]
+        if len(self._fds) > _MEMBER_FDS_MAX:
+            raise NotOffloaded(
+                "bad_request", f"at most {_MEMBER_FDS_MAX} members can be open files; give paths"
+            )
+        packed = wire.pack(members)
+        if len(packed) <= _INLINE_MEMBERS_MAX:
+            return {"archive": members}
+        return {"archive_fd": self._pass_own(_sealed(packed))}
+
+    def _member_keys(self, member: Member, open_paths: bool) -> dict[str, Any]:
+        given = {"name": member.name, "data": member.data}
+        keys: dict[str, Any] = {**given, "mtime": member.mtime, "crc32": member.crc32}
+        file = member.file
+        if isinstance(file, PATH_TYPES):
+            if open_paths and not isinstance(file, DaemonPath):
+                keys["file_fd"] = self._pass_own(open_for_handoff(file))
+            else:
+                keys["file"] = os.fsencode(os.path.abspath(file))
+        elif file is not None:
+            keys["file_fd"] = self._pass(fd_of(file))
+        return {key: value for key, value in keys.items() if value is not None}
+
+
+def _sealed(content: bytes) -> io.FileIO:
+    flags = os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING
+    file = io.FileIO(os.memfd_create("offloadd-members", flags), "r+")
+    with open(file.fileno(), "wb", closefd=False) as writer:
+        writer.write(content)
+    seals = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK
+    fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
+    return file

@@ -1,0 +1,1 @@
+"""One adapter per app server: it finds the connection, and makes the server let go of it."""

@@ -1,0 +1,93 @@
+"""What every adapter gives the middleware."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+import struct
+from collections.abc import Iterator
+
+from offloadd.errors import NotOffloaded
+from offloadd.middleware.head import Fields
+
+
+def check_version(server: str, version: str, first: str, last: str, untested: bool) -> None:
+    """`last` covers all versions that start with it."""
+
+    def numbers(text: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", text)]
+
+    found, newest = numbers(version), numbers(last)
+    if not untested and not (numbers(first) <= found and found[: len(newest)] <= newest):
+        raise NotOffloaded(
+            "unknown_version",
+            f"{server} {version} is not among the tested {first} to {last}; "
+            "upgrade this package, or pass untested_versions=True",
+        )
+
+
+def http_version(text: str) -> str:
+    version = text.removeprefix("HTTP/")
+    if version not in ("1.0", "1.1"):
+        raise NotOffloaded("http2", f"an HTTP/{version} connection is shared by many requests")
+    return version
+
+
+def tls() -> NotOffloaded:
+    return NotOffloaded("tls", "the server's own socket carries TLS; end TLS in front of it")
+
+
+def not_outermost() -> NotOffloaded:
+    return NotOffloaded(
+        "not_outermost",
+        "another middleware lies between the server and OffloadMiddleware, and its headers would "
+        "be lost; wrap the finished app, as in app = OffloadMiddleware(app)",
+    )
+
+
+class Connection:
+    """`version` is the HTTP version to answer in, and `fields` are what the server would add."""
+
+    def __init__(self, fd: int, version: str, fields: Fields) -> None:
+        self.fd = fd
+        self.version = version
+        self.fields = fields
+
+    @contextlib.contextmanager
+    def _socket(self) -> Iterator[socket.socket]:
+        """For calls that may come after the client has gone."""
+        borrowed = socket.socket(fileno=self.fd)
+        try:
+            with contextlib.suppress(OSError):
+                yield borrowed
+        finally:
+            borrowed.detach()
+
+    def half_close(self) -> None:
+        with self._socket() as sock:
+            sock.shutdown(socket.SHUT_WR)
+
+    def reset_on_close(self) -> None:
+        with self._socket() as sock:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+class WsgiConnection(Connection):
+    """The server will write a head and close, so a stand-in takes the connection's number.
+
+    The stand-in is made beforehand: after the hand-off nothing may fail. Owns `spare_fds`, of which
+    it is the first.
+    """
+
+    def __init__(self, fd: int, version: str, fields: Fields, spare_fds: list[int]) -> None:
+        super().__init__(fd, version, fields)
+        self._spare_fds = spare_fds
+
+    def let_go(self) -> None:
+        os.dup2(self._spare_fds[0], self.fd, inheritable=False)
+
+    def close(self) -> None:
+        while self._spare_fds:
+            os.close(self._spare_fds.pop())

@@ -1,0 +1,39 @@
+"""gunicorn's sync and gthread workers."""
+
+from __future__ import annotations
+
+import socket
+from typing import Any
+
+from offloadd.errors import NotOffloaded
+from offloadd.servers.connection import (
+    WsgiConnection,
+    check_version,
+    http_version,
+    not_outermost,
+    tls,
+)
+
+TESTED = ("20.1", "25")
+
+
+class GunicornConnection(WsgiConnection):
+    def __init__(self, environ: dict[str, Any], start_response: object, untested: bool) -> None:
+        check_version("gunicorn", environ["SERVER_SOFTWARE"].partition("/")[2], *TESTED, untested)
+        sock = environ["gunicorn.socket"]
+        if hasattr(sock, "do_handshake"):
+            raise tls()
+        version = http_version(environ["SERVER_PROTOCOL"])
+        if type(sock).__module__ != "socket":
+            raise NotOffloaded("unknown_server", "of gunicorn's workers, use sync or gthread")
+        self._response: Any = getattr(start_response, "__self__", None)
+        if getattr(self._response, "sock", None) is not sock:
+            raise not_outermost()
+        # It must take the head and then read as closed: gunicorn logs any failure to write.
+        stand_in, peer = socket.socketpair()
+        peer.shutdown(socket.SHUT_WR)
+        super().__init__(sock.fileno(), version, [], [stand_in.detach(), peer.detach()])
+
+    def let_go(self) -> None:
+        super().let_go()
+        self._response.force_close()  # or it would run pipelined requests that nobody hears

@@ -1,0 +1,98 @@
+"""uWSGI, on its HTTP and uwsgi sockets."""
+
+from __future__ import annotations
+
+import functools
+import os
+import socket
+import sys
+from typing import Any
+
+from offloadd.errors import NotOffloaded
+from offloadd.middleware.head import Fields
+from offloadd.servers.connection import (
+    WsgiConnection,
+    check_version,
+    http_version,
+    not_outermost,
+    tls,
+)
+
+TESTED = ("2.0.21", "2.0")
+
+_HTTP = {"http", "http11"}
+_TLS = {"https", "ssl", "suwsgi"}
+_OTHER = {"fastcgi", "fastcgi-nph", "scgi", "scgi-nph", "raw", "puwsgi"}
+_EVENT_LOOPS = ("gevent", "async", "asyncio", "tornado")
+
+
+def _values(option: str) -> list[str]:
+    given = sys.modules["uwsgi"].opt.get(option, [])
+    values = given if isinstance(given, list) else [given]
+    return [os.fsdecode(value) if isinstance(value, bytes) else str(value) for value in values]
+
+
+@functools.cache
+def _listeners() -> list[tuple[str, str]]:
+    """Each socket option's protocol and address."""
+    protocols = {"uwsgi", *_HTTP, *_TLS, *_OTHER}
+    found = [(name, address) for name in protocols for address in _values(f"{name}-socket")]
+    default = [*_values("protocol"), "uwsgi"][0]
+    found += [(default, address) for address in _values("socket")]
+    if _values("socket-protocol"):
+        return [("unknown", address) for _, address in found]
+    return found
+
+
+@functools.cache
+def _obstacle() -> str | None:
+    for option in sys.modules["uwsgi"].opt:
+        if option in _EVENT_LOOPS:
+            return f"uWSGI's {option} mode is not supported"
+        if "route" in option and any("header" in rule for rule in _values(option)):
+            return f"uWSGI's {option} rules edit response headers, which would be lost"
+    return None
+
+
+@functools.cache
+def _added_fields() -> Fields:
+    split = (line.partition(":") for line in _values("add-header"))
+    return [(name, os.fsencode(value).decode("latin-1")) for name, _, value in split]
+
+
+def _is_address(option: str, local: Any) -> bool:
+    if isinstance(local, tuple):
+        return option.partition(",")[0].endswith(f":{local[1]}")
+    return option == os.fsdecode(local).replace("\0", "@")
+
+
+def _protocols(fd: int) -> set[str]:
+    """What the connection may speak. HTTPS and SERVER_PROTOCOL describe a front's client."""
+    sock = socket.socket(fileno=fd)
+    try:
+        local = sock.getsockname()
+    finally:
+        sock.detach()
+    exact = {protocol for protocol, address in _listeners() if _is_address(address, local)}
+    # Otherwise it is shared or inherited, or the one that the HTTP router makes for itself.
+    return exact or {"uwsgi", *_values("protocol"), *(protocol for protocol, _ in _listeners())}
+
+
+class UwsgiConnection(WsgiConnection):
+    def __init__(self, environ: dict[str, Any], start_response: object, untested: bool) -> None:
+        uwsgi = sys.modules["uwsgi"]
+        check_version("uWSGI", os.fsdecode(uwsgi.version), *TESTED, untested)
+        if obstacle := _obstacle():
+            raise NotOffloaded("unknown_server", obstacle)
+        if type(start_response) is not type(len):
+            raise not_outermost()
+        fd = uwsgi.connection_fd()
+        protocols = _protocols(fd)
+        if protocols & _TLS:
+            raise tls()
+        if others := protocols - _HTTP - {"uwsgi"}:
+            raise NotOffloaded("unknown_server", f"uWSGI's {min(others)} sockets are not supported")
+        # A front that speaks the uwsgi protocol takes no chunked coding.
+        version = "1.0" if "uwsgi" in protocols else http_version(environ["SERVER_PROTOCOL"])
+        # uWSGI writes its head after the body's close(), so the stand-in cannot have a peer.
+        super().__init__(fd, version, _added_fields(), [os.open(os.devnull, os.O_RDWR)])

@@ -1,0 +1,86 @@
+"""The messages of wire protocol version 1. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypedDict, Union
+
+import msgpack  # type: ignore[import]
+
+VERSION = 1
+PACKET_MAX = 128 * 1024
+FDS_MAX = 128
+
+Text = Union[str, bytes]
+
+# A daemon that does not know one of these must refuse the request rather than ignore the key.
+_REQUIRED_KEYS = ("exit_fd", "archive", "archive_fd")
+_REQUIRED_POLICY_KEYS = ("group", "group_rate")
+
+
+class Policy(TypedDict, total=False):
+    """Overrides the daemon's config for one transfer. Rates are in bytes per second."""
+
+    io: Literal["auto", "sendfile", "buffered", "directio"]
+    rate: int
+    rate_after: int
+    group: str
+    group_rate: int
+
+
+class Accepted(NamedTuple):
+    transfer: int
+    status: int | None
+    length: int | None
+
+
+class Refused(NamedTuple):
+    error: str
+    message: str
+
+
+class Done(NamedTuple):
+    """How a transfer ended. `outcome` is `unknown` when the daemon's word did not reach us."""
+
+    outcome: str
+    bytes: int = 0
+    reusable: bool = False
+
+    @property
+    def complete(self) -> bool:
+        return self.outcome == "complete"
+
+
+def pack(value: object) -> bytes:
+    packet: bytes = msgpack.packb(value)
+    return packet
+
+
+def encode_send(request_id: int, keys: Mapping[str, Any]) -> bytes:
+    message = {"v": VERSION, "op": "send", "id": request_id, **keys}
+    required = [key for key in _REQUIRED_KEYS if key in keys]
+    if "policy" in keys:
+        required += [f"policy.{key}" for key in _REQUIRED_POLICY_KEYS if key in keys["policy"]]
+    if required:
+        message["require"] = required
+    return pack(message)
+
+
+def decode_reply(packet: bytes) -> Accepted | Refused | Done | None:
+    """None stands for a packet to ignore, such as an event of a later version."""
+    try:
+        reply = msgpack.unpackb(packet, strict_map_key=False, unicode_errors="replace")
+    except (ValueError, TypeError):
+        return None
+    if not isinstance(reply, dict):
+        return None
+    if "event" in reply:
+        if reply["event"] != "done":
+            return None
+        outcome = reply.get("outcome", "unknown")
+        return Done(outcome, reply.get("bytes") or 0, reply.get("reusable") is True)
+    if reply.get("ok") is True:
+        return Accepted(reply.get("transfer", 0), reply.get("status"), reply.get("length"))
+    if reply.get("ok") is False:
+        return Refused(reply.get("error", "unknown"), reply.get("message", ""))
+    return None
