@@ -32,8 +32,8 @@ const char *offload_version(void);
 /* ---- Results ---- */
 
 /*
- * A result lives in the client, or for offload_serve*() in the request, until the next call that
- * returns a result from that object.
+ * A result lives in the client, or for the fallback's calls in the request, until the next call
+ * that returns a result from that object.
  */
 struct offload_result;
 
@@ -154,7 +154,7 @@ void offload_request_header_n(struct offload_request *request, const char *name,
                               const char *value, size_t value_len);
 /* filename: the download's name, in UTF-8. */
 void offload_request_filename(struct offload_request *request, const char *filename);
-/* disposition: inline, rather than attachment. */
+/* disposition: inline or attachment, sent even with no filename. Unless called, attachment. */
 void offload_request_inline(struct offload_request *request, bool show_inline);
 
 enum offload_framing {
@@ -200,7 +200,7 @@ struct offload_client *offload_client_new(const char *socket_path);
  * cannot know who owns that connection, and may only close it.
  */
 void offload_client_free(struct offload_client *client);
-/* How long the daemon has to answer. Default 250; at least 1. */
+/* How long the daemon has to answer, and a request may first wait for room. Default 250. */
 void offload_client_set_timeout(struct offload_client *client, int milliseconds);
 /* For how long requests are refused at once after the daemon has failed us. Default 1000. */
 void offload_client_set_backoff(struct offload_client *client, int milliseconds);
@@ -246,6 +246,12 @@ const struct offload_result *offload_next(struct offload_client *client);
  * Returns DONE, or REFUSED when the request or its source is bad: send your own error page then.
  */
 const struct offload_result *offload_serve(int connection, struct offload_request *request);
+
+/*
+ * NULL if offload_serve*() would start, or else the REFUSED that it would return. It reads from no
+ * source, and examines no member that is given by path.
+ */
+const struct offload_result *offload_check(struct offload_request *request);
 
 /* offload_serve() gives up on a client or a pipe that is idle for this long. Default 60000. */
 void offload_request_serve_timeout(struct offload_request *request, int milliseconds);

@@ -1,0 +1,173 @@
+#include "client-libs/c/src/archive.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client-libs/c/src/file.h"
+
+#define NO_MEMBER SIZE_MAX
+#define SUM_BLOCK (128 * KIB)
+
+static void leave_member(struct archive *archive)
+{
+    if (archive->current != NO_MEMBER && archive->zip.members[archive->current].file.ptr)
+        close(archive->fd);
+    archive->current = NO_MEMBER;
+}
+
+static bool enter_member(struct archive *archive, size_t index, struct wire_fault *fault)
+{
+    const struct wire_member *member = &archive->zip.members[index];
+
+    if (archive->current == index)
+        return true;
+    leave_member(archive);
+    archive->fd = member->file.ptr ? file_open(member->file.ptr, fault)
+                                   : request_fd(archive->request, member->file_fd);
+    if (archive->fd < 0)
+        return false;
+    archive->current = index;
+    archive->summed = 0;
+    archive->sum = 0;
+    return true;
+}
+
+bool archive_open(struct archive *archive, const struct offload_request *request,
+                  const struct wire_send *send, struct wire_fault *fault)
+{
+    struct zip *zip = &archive->zip;
+
+    *archive = (struct archive){.request = request, .current = NO_MEMBER};
+    zip->members = send->members;
+    zip->count = send->member_count;
+    zip->entries = calloc(MAX(zip->count, 1), sizeof *zip->entries);
+    if (!zip->entries)
+        return wire_fail(fault, WIRE_BUSY, "out of memory for the archive's members");
+
+    for (size_t i = 0; i < zip->count; i++) {
+        struct stat status;
+
+        if (!zip_member_is_file(&zip->members[i]))
+            continue;
+        if (!enter_member(archive, i, fault) || !file_examine(archive->fd, false, &status, fault))
+            return false;
+        zip->entries[i].size = (uint64_t)status.st_size;
+        zip->entries[i].file_mtime = status.st_mtim;
+    }
+    return zip_lay_out(zip) || wire_fail(fault, WIRE_BAD_FILE, "the archive would pass 2^63 bytes");
+}
+
+void archive_close(struct archive *archive)
+{
+    if (!archive->zip.entries)
+        return;
+    leave_member(archive);
+    free(archive->zip.entries);
+}
+
+static bool fail_member(const struct archive *archive, const char *how, struct wire_fault *fault)
+{
+    return wire_fail(fault, WIRE_BAD_FILE, "the member \"%.200s\" %s",
+                     archive->zip.members[archive->current].name.ptr, how);
+}
+
+static bool is_unchanged(int fd, const struct zip_entry *entry)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && (uint64_t)status.st_size == entry->size &&
+           status.st_mtim.tv_sec == entry->file_mtime.tv_sec &&
+           status.st_mtim.tv_nsec == entry->file_mtime.tv_nsec;
+}
+
+/* Bytes that pass in order give the checksum for free, and test one that the app supplied. */
+static bool add_to_sum(struct archive *archive, const char *data, size_t len,
+                       struct wire_fault *fault)
+{
+    struct zip_entry *entry = &archive->zip.entries[archive->current];
+
+    archive->sum = zip_crc32(archive->sum, data, len);
+    archive->summed += len;
+    if (archive->summed < entry->size)
+        return true;
+    if (entry->has_crc32 && entry->crc32 != archive->sum)
+        return fail_member(archive, "does not match its crc32", fault);
+    entry->has_crc32 = true;
+    entry->crc32 = archive->sum;
+    return true;
+}
+
+static bool read_member(struct archive *archive, size_t index, char *data, size_t len,
+                        uint64_t offset, struct wire_fault *fault)
+{
+    if (!enter_member(archive, index, fault))
+        return false;
+    for (size_t at = 0; at < len;) {
+        ssize_t count = file_read(archive->fd, data + at, len - at, offset + at);
+
+        if (count <= 0)
+            return fail_member(archive, count < 0 ? "cannot be read" : "has shrunk", fault);
+        at += (size_t)count;
+    }
+    if (!is_unchanged(archive->fd, &archive->zip.entries[index]))
+        return fail_member(archive, "has changed; replace files by rename", fault);
+    return offset != archive->summed || add_to_sum(archive, data, len, fault);
+}
+
+/* A resumed download needs the checksums of the members that it skips. */
+static bool find_checksum(struct archive *archive, size_t index, struct wire_fault *fault)
+{
+    const struct zip_entry *entry = &archive->zip.entries[index];
+
+    if (entry->has_crc32)
+        return true;
+
+    char *block = malloc(SUM_BLOCK);
+
+    if (!block)
+        return wire_fail(fault, WIRE_BUSY, "out of memory for a member's checksum");
+
+    bool sound = enter_member(archive, index, fault);
+
+    while (sound && !entry->has_crc32)
+        sound = read_member(archive, index, block, MIN(SUM_BLOCK, entry->size - archive->summed),
+                            archive->summed, fault);
+    free(block);
+    return sound;
+}
+
+static bool read_part(struct archive *archive, struct zip_part part, char *data, size_t len,
+                      uint64_t skip, struct wire_fault *fault)
+{
+    char record[ZIP_RECORD_MAX];
+    const char *bytes = record;
+
+    if (part.kind == ZIP_DATA) {
+        if (zip_member_is_file(&archive->zip.members[part.member]))
+            return read_member(archive, part.member, data, len, skip, fault);
+        bytes = archive->zip.members[part.member].data.ptr;
+    } else {
+        if ((part.kind == ZIP_DESCRIPTOR || part.kind == ZIP_CENTRAL) &&
+            !find_checksum(archive, part.member, fault))
+            return false;
+        zip_render(&archive->zip, part, record);
+    }
+    memcpy(data, bytes + skip, len);
+    return true;
+}
+
+bool archive_read(struct archive *archive, char *data, size_t len, uint64_t offset,
+                  struct wire_fault *fault)
+{
+    for (size_t at = 0; at < len;) {
+        struct zip_part part = zip_locate(&archive->zip, offset + at);
+        uint64_t skip = offset + at - part.at;
+        size_t count = MIN(len - at, part.size - skip);
+
+        if (!read_part(archive, part, data + at, count, skip, fault))
+            return false;
+        at += count;
+    }
+    return true;
+}

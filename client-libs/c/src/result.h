@@ -1,0 +1,26 @@
+/* result.h: what a call reports. */
+#pragma once
+
+#include "client-libs/c/include/offload.h"
+#include "protocol/wire/reply.h"
+
+struct offload_result {
+    enum offload_kind kind;
+    unsigned status;
+    bool reusable;
+    uint64_t transfer, length, bytes;
+    void *user;
+    char reason[sizeof((struct wire_reply *)0)->error];
+    char message[sizeof((struct wire_reply *)0)->message];
+};
+
+/* Clears all else but `user`. */
+void result_start(struct offload_result *result, enum offload_kind kind, const char *reason);
+/* Changes the kind, the reason and the message alone. */
+void result_set(struct offload_result *result, enum offload_kind kind, const char *reason,
+                const char *message);
+
+/* Both return false. */
+bool result_refuse(struct offload_result *result, const char *reason, const char *format, ...)
+    PRINTF_LIKE(3);
+bool result_refuse_fault(struct offload_result *result, const struct wire_fault *fault);

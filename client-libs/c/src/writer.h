@@ -1,0 +1,36 @@
+/* writer.h: where the fallback's response goes: a connection, or the app's callbacks. */
+#pragma once
+
+#include "client-libs/c/src/result.h"
+#include "protocol/http/frame.h"
+#include "protocol/http/plan.h"
+
+struct writer {
+    /* The caller sets either `connection`, or the callbacks with a `connection` of -1. */
+    int connection;
+    offload_head_fn *on_head;
+    offload_body_fn *on_body;
+    void *user;
+    int timeout;
+    struct offload_result *result; /* gets the outcome and the count of bytes */
+
+    struct framer framer;
+    enum wire_outcome outcome;
+    bool discards_input, input_ended;
+    bool only_close_ends; /* the client cannot tell a plain close from the body's end */
+    bool keep_alive;
+};
+
+/* These return false once the response has failed. */
+
+/* Writes the head, which it may scribble on. */
+bool writer_begin(struct writer *writer, const struct wire_send *send, struct plan *plan);
+/* With `more`, bytes follow at once, so these may wait to share a packet with them. */
+bool writer_body(struct writer *writer, const char *data, size_t len, bool more);
+/* Sleeps until `fd` can be read. */
+bool writer_await_input(struct writer *writer, int fd);
+/* Only the first failure counts. */
+bool writer_fail(struct writer *writer, enum wire_outcome outcome, const char *message);
+
+/* Ends the response, as whole or visibly cut, and the connection unless it is reusable. */
+void writer_end(struct writer *writer);
