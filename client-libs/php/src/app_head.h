@@ -1,0 +1,27 @@
+/* app_head.h: the status and fields that the script has set, in PHP's own list. */
+#pragma once
+
+#include "module.h"
+
+struct app_field {
+    const char *name, *value;
+    size_t name_len, value_len;
+};
+
+/* Splits "Name: value". Without a colon, all of it is the name and the result is false. */
+bool app_field_parse(struct app_field *field, const char *line, size_t len);
+bool app_field_is(const struct app_field *field, const char *name);
+
+/* The last field of that name that the app chose itself, unlike PHP's default Content-Type. */
+bool app_head_find(struct app_field *field, const char *name);
+bool app_head_has(const char *name);
+unsigned app_head_status(void);
+size_t app_head_size(void);
+void app_head_describe(struct offload_request *request);
+
+void app_head_add(const char *name, const char *value);
+void app_head_remove(const char *name);
+void app_head_clear(void);
+void app_head_set_status(unsigned status);
+/* Has the SAPI send the list as it stands. */
+void app_head_emit(void);

@@ -1,0 +1,198 @@
+/* module.c: what PHP sees: the functions, the settings and the life cycle. */
+#include "module.h"
+
+#include <ext/standard/info.h>
+
+#include "../offload_arginfo.h"
+#include "archive.h"
+#include "hooks.h"
+#include "options.h"
+#include "producer.h"
+#include "replace_readfile.h"
+#include "result.h"
+#include "stream.h"
+#include "x_sendfile.h"
+
+#define TIMEOUT_MAX_MS 60000
+
+ZEND_DECLARE_MODULE_GLOBALS(offload)
+#ifdef ZTS
+ZEND_TSRMLS_CACHE_DEFINE()
+#endif
+
+PHP_FUNCTION(offload_readfile)
+{
+    char *filename;
+    size_t filename_len;
+    HashTable *given = NULL;
+    struct options options;
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "p|h", &filename, &filename_len, &given) !=
+            SUCCESS ||
+        !options_read(&options, given, OPTIONS_CONTEXT))
+        RETURN_THROWS();
+
+    php_stream *stream =
+        php_stream_open_wrapper_ex(filename, "rb", REPORT_ERRORS, NULL, options_context(&options));
+    if (stream == NULL) {
+        result_not_offloaded("bad_file", "the file could not be opened");
+        RETURN_FALSE;
+    }
+    zend_long length = stream_send_and_close(stream, &options);
+    if (length == RESPONSE_FAILED)
+        RETURN_FALSE;
+    RETURN_LONG(length);
+}
+
+PHP_FUNCTION(offload_stream)
+{
+    zval *resource;
+    php_stream *stream;
+    HashTable *given = NULL;
+    struct options options;
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "r|h", &resource, &given) != SUCCESS ||
+        !options_read(&options, given, OPTIONS_EXIT_FD))
+        RETURN_THROWS();
+    php_stream_from_zval(stream, resource);
+    RETURN_BOOL(stream_send(stream, &options) != RESPONSE_FAILED);
+}
+
+PHP_FUNCTION(offload_passthru)
+{
+    HashTable *words = NULL;
+    HashTable *given = NULL;
+    zend_string *line = NULL;
+    ZEND_PARSE_PARAMETERS_START(1, 2)
+    Z_PARAM_ARRAY_HT_OR_STR(words, line)
+    Z_PARAM_OPTIONAL
+    Z_PARAM_ARRAY_HT(given)
+    ZEND_PARSE_PARAMETERS_END();
+
+    struct options options;
+    if (!options_read(&options, given, OPTIONS_COMMON))
+        RETURN_THROWS();
+    RETURN_BOOL(producer_send(words, line, &options) != RESPONSE_FAILED);
+}
+
+PHP_FUNCTION(offload_zip)
+{
+    HashTable *members;
+    HashTable *given = NULL;
+    struct options options;
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "h|h", &members, &given) != SUCCESS ||
+        !options_read(&options, given, OPTIONS_COMMON))
+        RETURN_THROWS();
+    RETURN_BOOL(archive_send(members, &options) != RESPONSE_FAILED);
+}
+
+PHP_FUNCTION(offload_last_result)
+{
+    ZEND_PARSE_PARAMETERS_NONE();
+    result_export(return_value);
+}
+
+static PHP_INI_MH(update_timeout)
+{
+    char *unit;
+    double milliseconds = zend_strtod(ZSTR_VAL(new_value), (const char **)&unit);
+    if (strcasecmp(unit, "s") == 0)
+        milliseconds *= 1000;
+    else if (*unit != '\0' && strcasecmp(unit, "ms") != 0)
+        milliseconds = 0;
+
+    if (milliseconds < 1 || milliseconds > TIMEOUT_MAX_MS) {
+        zend_error(E_WARNING, "offload.timeout must lie between 1ms and 60s, such as 250ms");
+        return FAILURE;
+    }
+    OFFLOAD_G(timeout) = (int)milliseconds;
+    return SUCCESS;
+}
+
+/* clang-format off */
+PHP_INI_BEGIN()
+    STD_PHP_INI_ENTRY("offload.socket", "", PHP_INI_ALL, OnUpdateString, socket,
+                      zend_offload_globals, offload_globals)
+    PHP_INI_ENTRY("offload.timeout", "250ms", PHP_INI_ALL, update_timeout)
+    STD_PHP_INI_ENTRY("offload.x_sendfile", "", PHP_INI_ALL, OnUpdateString, x_sendfile,
+                      zend_offload_globals, offload_globals)
+    STD_PHP_INI_BOOLEAN("offload.replace_readfile", "0", PHP_INI_ALL, OnUpdateBool,
+                        replace_readfile, zend_offload_globals, offload_globals)
+PHP_INI_END()
+
+static PHP_GINIT_FUNCTION(offload)
+/* clang-format on */
+{
+#ifdef ZTS
+    ZEND_TSRMLS_CACHE_UPDATE();
+#endif
+    memset(offload_globals, 0, sizeof *offload_globals);
+}
+
+static PHP_GSHUTDOWN_FUNCTION(offload)
+{
+    offload_client_free(offload_globals->client);
+    offload_request_free(offload_globals->request);
+    free(offload_globals->client_socket);
+}
+
+static PHP_MINIT_FUNCTION(offload)
+{
+    REGISTER_INI_ENTRIES();
+    hooks_install();
+    replace_readfile_install();
+    return SUCCESS;
+}
+
+static PHP_MSHUTDOWN_FUNCTION(offload)
+{
+    replace_readfile_remove();
+    hooks_remove();
+    UNREGISTER_INI_ENTRIES();
+    return SUCCESS;
+}
+
+static PHP_RINIT_FUNCTION(offload)
+{
+    replace_readfile_start_request();
+    return SUCCESS;
+}
+
+static PHP_RSHUTDOWN_FUNCTION(offload)
+{
+    x_sendfile_end_request();
+    return SUCCESS;
+}
+
+/* PHP may send its head after RSHUTDOWN, so the state lasts until now. */
+static ZEND_MODULE_POST_ZEND_DEACTIVATE_D(offload)
+{
+    OFFLOAD_G(now) = (struct request_state){0};
+    return SUCCESS;
+}
+
+static PHP_MINFO_FUNCTION(offload)
+{
+    php_info_print_table_start();
+    php_info_print_table_row(2, "liboffload", offload_version());
+    php_info_print_table_end();
+    DISPLAY_INI_ENTRIES();
+}
+
+static zend_module_entry offload_module_entry = {
+    STANDARD_MODULE_HEADER,
+    "offload",
+    ext_functions,
+    PHP_MINIT(offload),
+    PHP_MSHUTDOWN(offload),
+    PHP_RINIT(offload),
+    PHP_RSHUTDOWN(offload),
+    PHP_MINFO(offload),
+    OFFLOADD_VERSION,
+    PHP_MODULE_GLOBALS(offload),
+    PHP_GINIT(offload),
+    PHP_GSHUTDOWN(offload),
+    ZEND_MODULE_POST_ZEND_DEACTIVATE_N(offload),
+    STANDARD_MODULE_PROPERTIES_EX,
+};
+
+ZEND_DLEXPORT zend_module_entry *get_module(void);
+ZEND_GET_MODULE(offload)

@@ -1,0 +1,27 @@
+/* options.h: the $options array that every function takes. */
+#pragma once
+
+#include "module.h"
+
+/* The key that a function takes beyond the common ones. */
+enum options_extra {
+    OPTIONS_COMMON,
+    OPTIONS_CONTEXT,
+    OPTIONS_EXIT_FD
+};
+
+/* All zeroes is no options. Pointers are borrowed from the caller's array. */
+struct options {
+    HashTable *given;
+    unsigned status; /* 0: as the script set it */
+    bool has_range;
+    uint64_t offset, length;
+};
+
+/* Checks every value, and throws on a bad one. `given` may be NULL. */
+bool options_read(struct options *options, HashTable *given, enum options_extra extra);
+
+/* All but the status and the headers. */
+void options_describe(const struct options *options, struct offload_request *request);
+void options_describe_headers(const struct options *options, struct offload_request *request);
+php_stream_context *options_context(const struct options *options);

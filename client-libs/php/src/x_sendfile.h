@@ -1,0 +1,14 @@
+/* x_sendfile.h: turns an X-Sendfile field into a hand-off, for the directories in
+ * offload.x_sendfile. */
+#pragma once
+
+#include "app_head.h"
+
+/* Sees a field being set or removed. True if it is ours, and must not reach the SAPI. */
+bool x_sendfile_take(const struct app_field *field, bool removed);
+void x_sendfile_forget(void);
+/* Called as the head is about to leave. True if the whole response has been sent instead. */
+bool x_sendfile_respond(void);
+/* A script that prints nothing would have its head sent only after the extensions have shut down.
+ */
+void x_sendfile_end_request(void);
