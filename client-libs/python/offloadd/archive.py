@@ -7,6 +7,7 @@ import io
 import os
 import re
 import stat
+import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from offloadd.zip_records import DOS_TIME_MIN, Entry, end_records
 MEMBERS_MAX = 100_000
 NAME_MAX = 1024
 
+_FNV_BASIS = 0xCBF29CE484222325
+_FNV_PRIME = 0x100000001B3
+_NO_CRC32 = 1 << 32
 _BAD_NAME = re.compile(r"[\0\\]|^[A-Za-z]:/|(?:^|/)\.{0,2}/|(?:^|/)\.{1,2}\Z")
 
 
@@ -66,6 +70,10 @@ class Archive(Body):
     def size(self) -> int:
         """Examines every member, once. Raises SourceError."""
         return self._laid_out().size
+
+    def etag(self) -> str:
+        """The ETag that the daemon would give. Raises SourceError."""
+        return self._laid_out().etag()
 
     def close(self) -> None:
         self._fault, self._pieces = "the archive is closed", None
@@ -153,6 +161,19 @@ class _Layout:
             mtime, crc32 = mtime_ns // 10**9, 0
         mtime = mtime if member.mtime is None else member.mtime
         return Entry(member.name.encode(), size, mtime, member.file is not None, crc32, at)
+
+    def etag(self) -> str:
+        digest = _FNV_BASIS
+        for member, entry in zip(self._members, self._entries):
+            if entry.is_file:
+                modified = divmod(self._versions[member.name][1], 10**9)
+                crc32 = _NO_CRC32 if member.crc32 is None else member.crc32
+            else:
+                modified, crc32 = (0, 0), entry.crc32
+            facts = struct.pack("<6q", len(entry.name), entry.size, entry.mtime, *modified, crc32)
+            for byte in facts + entry.name:
+                digest = (digest ^ byte) * _FNV_PRIME % (1 << 64)
+        return f'"zip-{digest:x}-{self.size:x}"'
 
     def pieces(self) -> Iterator[bytes]:
         for member, entry in zip(self._members, self._entries):

@@ -108,8 +108,7 @@ class Request:
         return {"archive_fd": self._pass_own(_sealed(packed))}
 
     def _member_keys(self, member: Member, open_paths: bool) -> dict[str, Any]:
-        given = {"name": member.name, "data": member.data}
-        keys: dict[str, Any] = {**given, "mtime": member.mtime, "crc32": member.crc32}
+        keys = {key: getattr(member, key) for key in ("name", "data", "mtime", "crc32")}
         file = member.file
         if isinstance(file, PATH_TYPES):
             if open_paths and not isinstance(file, DaemonPath):

@@ -11,7 +11,7 @@ from offloadd.archive import Archive
 from offloadd.body import CHUNK, Body
 from offloadd.errors import NotOffloaded, SourceError
 from offloadd.files import PlainFile, plain_file
-from offloadd.middleware.head import Fields, content_length, with_length, without
+from offloadd.middleware.head import Fields, content_length, find, with_length, without
 from offloadd.pipe import Pipe
 from offloadd.request import Source
 
@@ -63,10 +63,12 @@ class Reply:
         )
 
     def measure(self) -> None:
-        """Gives an archive its Content-Length. May wait for a disk; raises SourceError."""
+        """Gives an archive its Content-Length and ETag. May wait for a disk; raises SourceError."""
         if isinstance(self.source, Archive):
             self.length = self.source.size()
             self.fields = with_length(self.fields, self.length)
+            if self.status == 200 and find(self.fields, "etag") is None:
+                self.fields.append(("etag", self.source.etag()))
 
     def has_body(self, method: str) -> bool:
         return method != "HEAD" and self.status not in (204, 304)
