@@ -30,7 +30,7 @@ from offloadd import Archive, Member, Pipe, SourceError
     ids=ascii,
 )
 def test_bad_names_are_refused(name):
-    with pytest.raises(ValueError, match="member name|surrogates"):
+    with pytest.raises(ValueError, match=r"member name|surrogates"):
         Member(name, data=b"")
 
 

@@ -153,7 +153,7 @@ def test_bad_input_leaves_the_connection_alone_and_leaks_nothing(client, path, w
     assert not readable(browser)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     secure = context.wrap_socket(app, server_side=True, do_handshake_on_connect=False)
-    with secure, pytest.raises(NotOffloaded, match="^tls: "):
+    with secure, pytest.raises(NotOffloaded, match=r"^tls: "):
         client.send(secure, path)
 
 
@@ -167,7 +167,7 @@ def test_reconnects_after_a_restart_and_a_takeover(client, daemon, path):
     assert client.wait(transfer).complete
     assert_same(get(client, path).body, CONTENT)
     daemon.stop()
-    with pytest.raises(NotOffloaded, match="^unavailable: .*start offloadd"):
+    with pytest.raises(NotOffloaded, match=r"^unavailable: .*start offloadd"):
         client.send(0, path)
 
 

@@ -26,10 +26,10 @@ def test_frozen_daemon_never_writes_once_we_have_given_up(client_class, daemon):
     app, browser = tcp_pair()
     with app, browser, client_class(daemon.socket_path, timeout=0.05, backoff=PATIENCE) as client:
         daemon.freeze()
-        with pytest.raises(offloadd.NotOffloaded, match="^timeout") as raised:
+        with pytest.raises(offloadd.NotOffloaded, match=r"^timeout") as raised:
             client.send(app, __file__)
         assert raised.value.queued
-        with pytest.raises(offloadd.NotOffloaded, match="^backoff"):
+        with pytest.raises(offloadd.NotOffloaded, match=r"^backoff"):
             client.send(app, __file__)
         daemon.thaw()
         daemon.get(__file__)

@@ -1,5 +1,6 @@
 """The golden vectors of protocol/vectors, through both clients."""
 
+import io
 import json
 import os
 import socket
@@ -94,20 +95,20 @@ def test_reply(case, client_class, scripted):
             assert client.wait(transfer) == Done(keys["outcome"], keys["bytes"], keys["reusable"])
 
 
-def make_member(keys, path):
-    file = keys.get("file")
-    if file:
-        path.write_bytes(as_bytes(file.get("content", "")))
-        if "zeroes" in file:
-            os.truncate(path, file["zeroes"])
-        os.utime(path, ns=(0, file["mtime"] * 10**9 + file["mtime_ns"]))
+def make_member(keys):
+    file = None
+    if facts := keys.get("file"):
+        file = io.FileIO(os.memfd_create("member"), "r+")  # its holes take no page cache
+        file.write(as_bytes(facts.get("content", "")))
+        file.truncate(facts.get("zeroes"))
+        os.utime(file.fileno(), ns=(0, facts["mtime"] * 10**9 + facts["mtime_ns"]))
     data = as_bytes(keys.get("data"))
-    return Member(keys["name"], file and path, data, keys.get("mtime"), keys.get("crc32"))
+    return Member(keys["name"], file, data, keys.get("mtime"), keys.get("crc32"))
 
 
 @vectors("archives")
-def test_archive(case, workdir):
-    archive = Archive(make_member(keys, workdir / str(n)) for n, keys in enumerate(case["members"]))
+def test_archive(case, cleanup):
+    archive = cleanup.enter_context(Archive(map(make_member, case["members"])))
     assert (archive.size(), archive.etag()) == (case["size"], case["etag"])
     zeroes = bytes(1 << 18)
     for part in case["parts"]:
