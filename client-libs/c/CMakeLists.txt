@@ -61,3 +61,5 @@ install(FILES offload-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/offload-config-ve
         DESTINATION ${package_directory} COMPONENT development)
 install(EXPORT offload-targets NAMESPACE offload:: DESTINATION ${package_directory}
         COMPONENT development)
+
+add_subdirectory(examples)
