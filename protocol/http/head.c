@@ -1,6 +1,6 @@
 /*
  * The app's server has already accepted and framed this request, and the head may be rebuilt from
- * CGI variables. So llhttp, which checks the fields and reads Connection, is not shown what it
+ * CGI variables. So llhttp, which reads the fields for Connection, is not shown what it
  * would refuse although real servers pass it on: an unusual method, raw bytes in the target,
  * HTTP/3.0, an empty or repeated Content-Length, or a control byte in a value.
  */
@@ -79,7 +79,8 @@ static int on_headers_complete(llhttp_t *parser)
 {
     struct http_head *head = parser->data;
 
-    head->keep_alive = llhttp_should_keep_alive(parser) != 0;
+    /* llhttp overlooks "close" in HTTP/1.0. */
+    head->keep_alive = llhttp_should_keep_alive(parser) && !(parser->flags & F_CONNECTION_CLOSE);
     return 0;
 }
 
@@ -104,8 +105,8 @@ static bool add_field(struct http_head *head, llhttp_t *parser, struct text line
     struct text name = text_split(&rest, ':');
     struct text value = text_trim(rest);
 
-    /* llhttp 8.1 takes a folded line and an empty name. */
-    if (!rest.ptr || name.len == 0 || text_trim(name).len != name.len)
+    /* llhttp 8.1 would take a folded line and an empty name. */
+    if (!rest.ptr || !http_is_token(name))
         return false;
     head->fields[head->field_count++] = (struct field){name, value};
 

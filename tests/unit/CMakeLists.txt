@@ -9,3 +9,7 @@ foreach(source IN LISTS sources)
   target_link_libraries(${name} PRIVATE protocol $<TARGET_NAME_IF_EXISTS:offloadd_core> PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# The golden vectors are JSON.
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+target_link_libraries(test_vectors PRIVATE PkgConfig::JANSSON)
