@@ -215,7 +215,7 @@ static void on_connection(int listener)
     connection->request = offload_request_new();
     if (!connection->request || !watch_once(EPOLL_CTL_ADD, connection))
         close_connection(connection);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): epoll holds the pointer */
 
 static void check(bool succeeded, const char *what)
 {

@@ -127,7 +127,7 @@ void offload_request_reader(struct offload_request *request, offload_read_fn *re
 
 /* archive: a ZIP, so far with no members. Adding a member implies it. */
 void offload_request_archive(struct offload_request *request);
-/* A hand-off carries at most 126 members by fd, and 100,000 in all. Names are UTF-8. */
+/* A hand-off carries at most 127 members by fd, and 100,000 in all. Names are UTF-8. */
 void offload_request_member_file(struct offload_request *request, const char *name, int fd);
 void offload_request_member_path(struct offload_request *request, const char *name,
                                  const char *path);
