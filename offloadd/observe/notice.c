@@ -157,3 +157,13 @@ void notice(const char *format, ...)
         write_line(storage, (size_t)(line.at - storage));
     errno = saved_errno;
 }
+
+void notice_lines(struct buffer *lines)
+{
+    const char *line = buffer_string(lines);
+
+    for (size_t length; *line; line += length + (line[length] != '\0')) {
+        length = strcspn(line, "\n");
+        notice("%.*s", (int)length, line);
+    }
+}

@@ -1,7 +1,7 @@
 /* notice.h: the daemon's own messages, a line each on stderr. */
 #pragma once
 
-#include "protocol/base.h"
+#include "protocol/buffer.h"
 
 /* Until this is called, and after notice_stop(), notices are written by the caller. */
 void notice_start(void);
@@ -10,3 +10,5 @@ void notice_stop(void);
 
 /* Any thread. Never waits for stderr. Control bytes are escaped. */
 void notice(const char *format, ...) PRINTF_LIKE(1);
+/* A notice for each line. */
+void notice_lines(struct buffer *lines);

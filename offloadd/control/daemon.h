@@ -1,0 +1,48 @@
+/* daemon.h: what the main thread and the workers share. There is one daemon in a process. */
+#pragma once
+
+#include "offloadd/observe/access_log.h"
+#include "offloadd/transfer/transfer.h"
+
+/* A thread with its loop, its share of the control connections, and its transfers. */
+struct worker {
+    struct loop loop;
+    struct transfer_host host;
+    size_t index;
+    pthread_t thread;
+    struct config *config; /* its own reference, swapped on reload */
+    struct list peers;
+    struct list admissions; /* those that a disk thread has */
+    char *packet;           /* WIRE_PACKET_MAX bytes, for receiving */
+
+    struct message ping;
+    atomic_uint_fast64_t pinged_at; /* 0 once it has answered */
+};
+
+struct listener {
+    int fd;
+    bool owns_path; /* we made the socket file, not a service manager */
+};
+
+struct daemon {
+    /* Set before the workers start. */
+    const struct config_sources *sources;
+    struct worker *workers;
+    size_t worker_count;
+    const struct counters **counters; /* each worker's */
+    struct access_log *log;
+    uint64_t started_at;
+
+    atomic_bool draining;
+    atomic_uint_fast64_t last_transfer;
+    atomic_size_t peer_count;
+
+    /* The main thread's; others may post to `loop`. */
+    struct loop loop;
+    struct config *config;
+    struct listener listener;
+    int metrics_fd;
+    struct metrics_server *metrics;
+};
+
+extern struct daemon the_daemon;

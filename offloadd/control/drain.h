@@ -1,0 +1,11 @@
+/* drain.h: shutting down without cutting what can still finish. Main thread only. */
+#pragma once
+
+/*
+ * Refuses new transfers, and stops the main loop once the others have ended or `drain_timeout` has
+ * passed. A second call stops it at once.
+ */
+void drain_begin(void);
+
+/* After the main loop has stopped: ends what is left as `shutdown`, and stops the workers. */
+void drain_finish(void);

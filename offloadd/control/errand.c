@@ -1,0 +1,35 @@
+#include "offloadd/control/errand.h"
+
+#include <stdlib.h>
+
+/* A peer's requests that may be with other loops at once. */
+#define ERRANDS_MAX 64
+
+void errand_free(struct errand *errand)
+{
+    errand->peer->errands--;
+    peer_unref(errand->peer);
+    free(errand);
+}
+
+void errand_refuse(struct errand *errand, const struct wire_fault *fault)
+{
+    peer_refuse(errand->peer, &errand->id, fault);
+    errand_free(errand);
+}
+
+bool errand_send(struct peer *peer, uint64_t id, uint64_t argument, struct loop *loop,
+                 void (*run)(struct message *), struct wire_fault *fault)
+{
+    if (peer->errands >= ERRANDS_MAX)
+        return wire_fail(fault, WIRE_BUSY, "over %d such requests are open; wait for their replies",
+                         ERRANDS_MAX);
+
+    struct errand *errand = malloc(sizeof *errand);
+    if (!errand)
+        return wire_fail_memory(fault);
+    *errand = (struct errand){.peer = peer_ref(peer), .id = id, .argument = argument};
+    peer->errands++;
+    loop_post(loop, &errand->message, run);
+    return true;
+}

@@ -1,0 +1,115 @@
+#include "offloadd/control/reload.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#include "offloadd/control/quota.h"
+#include "offloadd/control/workers.h"
+#include "offloadd/io/disk.h"
+#include "offloadd/observe/notice.h"
+#include "offloadd/os/clock.h"
+#include "offloadd/os/service.h"
+#include "offloadd/transfer/group.h"
+
+/* Whoever asks during a reload gets the next one, as the file may have changed meanwhile. */
+static struct {
+    struct disk_job job;
+    bool running, wanted;
+    struct list answering, waiting;
+    struct config *next;
+    struct buffer errors;
+} reload = {.answering = {&reload.answering, &reload.answering},
+            .waiting = {&reload.waiting, &reload.waiting}};
+
+void reload_apply_limits(const struct config *config)
+{
+    struct rlimit fds = {0};
+
+    getrlimit(RLIMIT_NOFILE, &fds);
+    quota_set_limits(config, MIN(fds.rlim_cur, INT32_MAX));
+    group_set_ceiling(config->limit_rate_total);
+}
+
+/* The log goes last, as it is the one change that cannot be taken back. */
+static void load(struct disk_job *job)
+{
+    (void)job;
+    reload.next = config_load(the_daemon.sources, &reload.errors);
+    if (reload.next && (!config_can_reload(the_daemon.config, reload.next, &reload.errors) ||
+                        !access_log_reconfigure(the_daemon.log, reload.next, &reload.errors))) {
+        config_unref(reload.next);
+        reload.next = NULL;
+    }
+}
+
+static void swap_config(struct worker *worker, void *config)
+{
+    config_unref(worker->config);
+    worker->host.config = worker->config = config_ref(config);
+}
+
+static void answer_errands(void)
+{
+    struct wire_fault fault;
+
+    wire_fail(&fault, WIRE_BAD_REQUEST, "%.*s", (int)strcspn(buffer_string(&reload.errors), "\n"),
+              buffer_string(&reload.errors));
+    for (struct list *link; (link = list_shift(&reload.answering));) {
+        struct errand *errand = CONTAINER_OF(link, struct errand, link);
+        if (reload.next)
+            peer_reply_ok(errand->peer, errand->id);
+        else
+            peer_refuse(errand->peer, &errand->id, &fault);
+        errand_free(errand);
+    }
+}
+
+static void loaded(struct disk_job *job)
+{
+    (void)job;
+    if (reload.next) {
+        config_unref(the_daemon.config);
+        the_daemon.config = reload.next;
+        reload_apply_limits(reload.next);
+        workers_visit(swap_config, reload.next);
+        notice("reloaded the config");
+    } else {
+        notice_lines(&reload.errors);
+        notice("error: the reload failed, so the old config stays");
+    }
+    answer_errands();
+    buffer_free(&reload.errors);
+    if (!the_daemon.draining)
+        service_notify("READY=1");
+
+    reload.running = false;
+    if (reload.wanted)
+        reload_for_signal();
+}
+
+void reload_for_signal(void)
+{
+    reload.wanted = reload.running;
+    if (reload.running)
+        return;
+
+    for (struct list *link; (link = list_shift(&reload.waiting));)
+        list_append(&reload.answering, link);
+    if (!the_daemon.draining)
+        service_notify("RELOADING=1\nMONOTONIC_USEC=%llu", (unsigned long long)clock_now());
+    reload.running = true;
+    reload.job = (struct disk_job){
+        .work = load, .done = loaded, .loop = &the_daemon.loop, .essential = true};
+    disk_submit(&reload.job, DISK_LANE_CONTROL);
+}
+
+void reload_for_errand(struct message *message)
+{
+    list_append(&reload.waiting, &CONTAINER_OF(message, struct errand, message)->link);
+    reload_for_signal();
+}
+
+bool reload_is_running(void)
+{
+    return reload.running;
+}

@@ -1,0 +1,11 @@
+/* reload.h: reading the config again, and applying it if it is right. Main thread only. */
+#pragma once
+
+#include "offloadd/control/errand.h"
+
+void reload_for_signal(void);
+void reload_for_errand(struct message *message);
+bool reload_is_running(void);
+
+/* Sets the limits that are not read from a worker's config. */
+void reload_apply_limits(const struct config *config);

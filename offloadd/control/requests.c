@@ -1,0 +1,79 @@
+#include "offloadd/control/requests.h"
+
+#include "offloadd/control/admission.h"
+#include "offloadd/control/handover.h"
+#include "offloadd/control/oversight.h"
+#include "offloadd/control/reload.h"
+#include "offloadd/control/subscribers.h"
+#include "offloadd/os/clock.h"
+
+static bool begin_operation(struct peer *peer, const struct wire_request *request,
+                            struct wire_fault *fault)
+{
+    struct loop *main_loop = &the_daemon.loop;
+    uint64_t id = request->id;
+
+    switch (request->op) {
+    case WIRE_OP_SUBSCRIBE:
+        if (!subscribers_add(peer, id, false, fault))
+            return false;
+        peer_reply_ok(peer, id);
+        return true;
+    case WIRE_OP_TRANSFERS:
+        return errand_send(peer, id, request->cursor, oversight_loop_of_cursor(request->cursor),
+                           oversight_list, fault);
+    case WIRE_OP_CANCEL:
+        return errand_send(peer, id, request->transfer, main_loop, oversight_cancel, fault);
+    default:
+        break;
+    }
+
+    if (!peer->is_privileged)
+        return wire_fail(fault, WIRE_FORBIDDEN, "%s is for root and the daemon's own user",
+                         wire_op_names[request->op]);
+    if (request->op == WIRE_OP_STATUS)
+        return errand_send(peer, id, 0, main_loop, oversight_status, fault);
+    if (request->op == WIRE_OP_RELOAD)
+        return errand_send(peer, id, 0, main_loop, reload_for_errand, fault);
+    return errand_send(peer, id, request->state_format, main_loop, handover_begin, fault);
+}
+
+static bool decode(struct wire_request *request, struct text packet, const struct packet_fds *fds,
+                   struct wire_fault *fault)
+{
+    *request = (struct wire_request){0};
+    if (packet.len > WIRE_PACKET_MAX)
+        return wire_fail(fault, WIRE_BAD_REQUEST,
+                         "the packet has %zu bytes and the limit is %zu; send fewer headers, or "
+                         "list members in archive_fd",
+                         packet.len, (size_t)WIRE_PACKET_MAX);
+
+    /* Decoded in any case, for the id. */
+    bool decoded = wire_request_decode(request, packet, MIN(fds->count, WIRE_FDS_MAX), fault);
+    if (fds->count > WIRE_FDS_MAX)
+        return wire_fail(fault, WIRE_BAD_REQUEST,
+                         "a packet may carry %d fds; name the other files by path", WIRE_FDS_MAX);
+    if (fds->lost)
+        return wire_fail(
+            fault, WIRE_BUSY,
+            "the fds did not arrive: the daemon is at its RLIMIT_NOFILE, or a security "
+            "module forbids them; send the response yourself");
+    if (decoded && request->op != WIRE_OP_SEND && fds->count > 0)
+        return wire_fail(fault, WIRE_BAD_REQUEST, "only `send` takes fds; leave them out");
+    return decoded;
+}
+
+void requests_receive(struct peer *peer, size_t length, struct packet_fds *fds)
+{
+    uint64_t received_at = clock_now();
+    struct text packet = {peer->worker->packet, length};
+    struct wire_request request;
+    struct wire_fault fault;
+    bool begun = decode(&request, packet, fds, &fault);
+
+    if (begun && request.op == WIRE_OP_SEND)
+        admission_begin(peer, &request, packet, fds, received_at);
+    else if (!begun || !begin_operation(peer, &request, &fault))
+        admission_refuse(peer, request.has_id ? &request.id : NULL, fds, &fault);
+    wire_request_free(&request);
+}

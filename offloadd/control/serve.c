@@ -1,0 +1,180 @@
+#include "offloadd/control/serve.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "offloadd/control/drain.h"
+#include "offloadd/control/listener.h"
+#include "offloadd/control/oversight.h"
+#include "offloadd/control/reload.h"
+#include "offloadd/control/takeover.h"
+#include "offloadd/control/workers.h"
+#include "offloadd/io/disk.h"
+#include "offloadd/io/pool.h"
+#include "offloadd/observe/metrics_server.h"
+#include "offloadd/observe/notice.h"
+#include "offloadd/os/clock.h"
+#include "offloadd/os/confine.h"
+#include "offloadd/os/page_cache.h"
+#include "offloadd/os/service.h"
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+static uv_signal_t signal_handles[ARRAY_LEN(handled_signals)];
+static uv_timer_t watchdog;
+
+static void prepare_process(void)
+{
+    struct rlimit fds;
+
+    /* sendfile has no MSG_NOSIGNAL, and a log that is too large must be an error, not our end. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &fds) == 0) {
+        fds.rlim_cur = fds.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &fds);
+    }
+    page_cache_start();
+}
+
+static bool check(int error, const char *what, struct buffer *errors)
+{
+    if (error < 0)
+        buffer_printf(errors, "cannot %s: %s; check the limits on memory, fds and processes\n",
+                      what, strerror(-error));
+    return error >= 0;
+}
+
+/* Either the daemon gets its sockets here, or `*predecessor` is a daemon that will pass them on. */
+static bool find_sockets(bool take_over, int *predecessor, struct buffer *errors)
+{
+    const struct config *config = the_daemon.config;
+    int activated = service_listener(errors);
+
+    if (activated == -2)
+        return false;
+    if (activated < 0 && take_over) {
+        *predecessor = listener_connect(config->socket);
+        if (*predecessor >= 0)
+            return true;
+    }
+
+    the_daemon.listener.fd = activated;
+    if (activated < 0 && !listener_bind(&the_daemon.listener, config, errors))
+        return false;
+    if (config->metrics_listen)
+        the_daemon.metrics_fd = metrics_listen(config->metrics_listen, errors);
+    return !config->metrics_listen || the_daemon.metrics_fd >= 0;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)handle;
+    if (number == SIGHUP)
+        reload_for_signal();
+    else if (number == SIGUSR1)
+        access_log_reopen(the_daemon.log);
+    else
+        drain_begin();
+}
+
+static void pet_watchdog(uv_timer_t *timer)
+{
+    (void)timer;
+    if (!workers_are_stalled())
+        service_notify("WATCHDOG=1");
+}
+
+static int start_main_loop(void)
+{
+    uv_loop_t *uv = &the_daemon.loop.uv;
+    uint64_t period = service_watchdog_period();
+    int error = loop_init(&the_daemon.loop);
+
+    for (size_t i = 0; error == 0 && i < ARRAY_LEN(handled_signals); i++) {
+        error = uv_signal_init(uv, &signal_handles[i]);
+        if (error == 0)
+            error = uv_signal_start(&signal_handles[i], on_signal, handled_signals[i]);
+    }
+    if (error == 0 && period > 0) {
+        uv_timer_init(uv, &watchdog);
+        uv_timer_start(&watchdog, pet_watchdog, 0, period);
+    }
+    return error;
+}
+
+/* Landlock binds a thread and those that it starts later, so it comes before any. */
+static bool start_parts(struct buffer *errors)
+{
+    struct config *config = the_daemon.config;
+
+    if (config->confine && !confine_process(config, the_daemon.sources->file, errors))
+        return false;
+    notice_start();
+    reload_apply_limits(config);
+    the_daemon.log = access_log_open(config, errors);
+    /* A stuck disk may pin half of the buffers, and no more. */
+    return the_daemon.log && pool_start(config->buffer_memory, config->hugepages, errors) &&
+           check(start_main_loop(), "start the main loop", errors) &&
+           check(disk_start(config->io_threads, config->io_queue, config->buffer_memory / 2),
+                 "start the disk threads", errors) &&
+           check(workers_create(config), "create the loops", errors) &&
+           check(workers_start(), "start the workers", errors);
+}
+
+/* A takeover may have committed by now, so nothing here is worth exiting for. */
+static void open_doors(bool inherited)
+{
+    struct buffer errors = {0};
+
+    if (inherited && the_daemon.listener.owns_path)
+        listener_set_access(the_daemon.config, &errors);
+    check(listener_start(&the_daemon.listener), "accept connections", &errors);
+    if (the_daemon.metrics_fd >= 0) {
+        the_daemon.metrics = metrics_server_start(&the_daemon.loop.uv, the_daemon.metrics_fd,
+                                                  oversight_gather, NULL);
+        check(the_daemon.metrics ? 0 : -ENOMEM, "serve the metrics", &errors);
+    }
+    notice_lines(&errors);
+    buffer_free(&errors);
+}
+
+static bool start(bool take_over, struct buffer *errors)
+{
+    int predecessor = -1;
+    bool started = find_sockets(take_over, &predecessor, errors) && start_parts(errors) &&
+                   (predecessor < 0 || takeover_run(predecessor, errors));
+
+    if (predecessor >= 0)
+        close(predecessor);
+    if (started)
+        open_doors(predecessor >= 0);
+    return started;
+}
+
+int serve(const struct config_sources *sources, bool take_over)
+{
+    struct buffer errors = {0};
+
+    prepare_process();
+    the_daemon.sources = sources;
+    the_daemon.started_at = clock_now();
+    the_daemon.config = config_load(sources, &errors);
+
+    bool started = the_daemon.config && start(take_over, &errors);
+    notice_lines(&errors);
+    buffer_free(&errors);
+    if (started) {
+        notice("ready on %s", the_daemon.config->socket);
+        service_notify("READY=1");
+        loop_run(&the_daemon.loop);
+        drain_finish();
+        if (!reload_is_running())
+            access_log_close(the_daemon.log);
+    }
+    listener_close(&the_daemon.listener, the_daemon.config);
+    notice_stop();
+    return started ? 0 : 1;
+}

@@ -1,0 +1,16 @@
+/* subscribers.h: the peers that asked to hear of each transfer as it ends. */
+#pragma once
+
+#include "offloadd/control/peer.h"
+
+#define SUBSCRIBERS_MAX 64
+/* Events that may wait for one subscriber; past that they are counted as dropped. */
+#define SUBSCRIBER_BACKLOG_MAX 4096
+
+/* The peer's thread, or before it starts. A second call changes the `id`. Fails as `busy`. */
+bool subscribers_add(struct peer *peer, uint64_t id, bool inherited, struct wire_fault *fault);
+/* Whether the peer has subscribed, and with which id. */
+bool subscribers_find(const struct peer *peer, uint64_t *id);
+
+/* Any worker. */
+void subscribers_announce(const struct record *record);

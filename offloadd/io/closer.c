@@ -1,0 +1,68 @@
+#include "offloadd/io/closer.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "offloadd/io/disk.h"
+#include "offloadd/os/file_facts.h"
+
+struct closing {
+    struct disk_job job;
+    int fd;
+};
+
+static void close_and_free(struct disk_job *job)
+{
+    struct closing *closing = CONTAINER_OF(job, struct closing, job);
+
+    close(closing->fd);
+    free(closing);
+}
+
+static void close_off_loop(int fd, uint64_t lane)
+{
+    struct closing *closing = malloc(sizeof *closing);
+
+    if (!closing) {
+        close(fd);
+        return;
+    }
+    *closing = (struct closing){{.work = close_and_free, .essential = true}, fd};
+    disk_submit(&closing->job, lane);
+}
+
+void closer_close_socket(int fd)
+{
+    struct linger linger = {0};
+    socklen_t size = sizeof linger;
+
+    getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &size);
+    if (linger.l_onoff && linger.l_linger > 0)
+        close_off_loop(fd, DISK_LANE_LINGERING);
+    else
+        close(fd);
+}
+
+static bool file_close_may_wait(int fd, const struct file_facts *facts)
+{
+    return facts->unlinked || !file_facts_are_prompt(facts) ||
+           (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+void closer_close(int fd)
+{
+    struct file_facts facts = {0};
+
+    if (fd < 0)
+        return;
+    file_facts_get(&facts, fd, false);
+    if (facts.type == S_IFSOCK)
+        closer_close_socket(fd);
+    else if (facts.type != S_IFIFO && file_close_may_wait(fd, &facts))
+        close_off_loop(fd, facts.device);
+    else
+        close(fd);
+}

@@ -1,0 +1,139 @@
+#include "offloadd/io/disk.h"
+
+#include "offloadd/os/thread.h"
+
+/* Devices past this many busy ones share the last lane. */
+#define LANES_MAX 64
+
+struct lane {
+    uint64_t device;
+    struct list jobs;
+    size_t queued, running;
+    uint64_t bytes;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t work_waits;
+    size_t threads, queue_max;
+    uint64_t bytes_max;
+    struct lane lanes[LANES_MAX];
+    size_t lanes_used, next_lane;
+    struct disk_load load;
+} disk = {.lock = PTHREAD_MUTEX_INITIALIZER, .work_waits = PTHREAD_COND_INITIALIZER};
+
+static struct lane *lane_for(uint64_t device)
+{
+    struct lane *unused = NULL;
+
+    for (struct lane *lane = disk.lanes; lane < disk.lanes + disk.lanes_used; lane++) {
+        if (lane->device == device)
+            return lane;
+        if (!unused && lane->queued + lane->running == 0)
+            unused = lane;
+    }
+    if (!unused && disk.lanes_used == LANES_MAX)
+        return &disk.lanes[LANES_MAX - 1];
+    if (!unused)
+        unused = &disk.lanes[disk.lanes_used++];
+    unused->device = device;
+    list_init(&unused->jobs);
+    return unused;
+}
+
+/* The first busy lane gets up to half of the threads, the next half of the rest, and so on. */
+static bool lane_may_start(const struct lane *lane)
+{
+    return lane->queued > 0 && lane->running < disk.threads - disk.load.running;
+}
+
+static struct lane *next_ready_lane(void)
+{
+    for (size_t i = 0; i < disk.lanes_used; i++) {
+        disk.next_lane = (disk.next_lane + 1) % disk.lanes_used;
+        if (lane_may_start(&disk.lanes[disk.next_lane]))
+            return &disk.lanes[disk.next_lane];
+    }
+    return NULL;
+}
+
+static void deliver_job(struct message *message)
+{
+    struct disk_job *job = CONTAINER_OF(message, struct disk_job, finished);
+
+    job->done(job);
+}
+
+static void run_job(struct disk_job *job)
+{
+    bool reports_back = job->done != NULL;
+
+    job->work(job);
+    if (reports_back)
+        loop_post(job->loop, &job->finished, deliver_job);
+}
+
+static void *serve_lanes(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&disk.lock);
+    for (;;) {
+        struct lane *lane = next_ready_lane();
+        if (!lane) {
+            pthread_cond_wait(&disk.work_waits, &disk.lock);
+            continue;
+        }
+
+        struct disk_job *job = CONTAINER_OF(list_shift(&lane->jobs), struct disk_job, queued);
+        uint64_t bytes = job->bytes;
+        lane->queued--, disk.load.queued--;
+        lane->running++, disk.load.running++;
+        pthread_mutex_unlock(&disk.lock);
+        run_job(job);
+        pthread_mutex_lock(&disk.lock);
+        lane->running--, disk.load.running--;
+        lane->bytes -= bytes;
+    }
+    return NULL;
+}
+
+int disk_start(size_t threads, size_t queue, uint64_t bytes)
+{
+    disk.threads = threads;
+    disk.queue_max = queue;
+    disk.bytes_max = bytes;
+    for (size_t i = 0; i < threads; i++) {
+        pthread_t thread;
+        int error = thread_start(&thread, "offloadd-disk", serve_lanes, NULL);
+        if (error < 0)
+            return error;
+        pthread_detach(thread);
+    }
+    return 0;
+}
+
+bool disk_submit(struct disk_job *job, uint64_t device)
+{
+    pthread_mutex_lock(&disk.lock);
+    struct lane *lane = lane_for(device);
+    bool taken = job->essential ||
+                 (lane->queued < disk.queue_max && lane->bytes + job->bytes <= disk.bytes_max);
+    if (taken) {
+        list_append(&lane->jobs, &job->queued);
+        lane->queued++, disk.load.queued++;
+        lane->bytes += job->bytes;
+    }
+    bool startable = lane_may_start(lane);
+    pthread_mutex_unlock(&disk.lock);
+    if (taken && startable)
+        pthread_cond_signal(&disk.work_waits);
+    return taken;
+}
+
+struct disk_load disk_load(void)
+{
+    pthread_mutex_lock(&disk.lock);
+    struct disk_load load = disk.load;
+    pthread_mutex_unlock(&disk.lock);
+    return load;
+}

@@ -1,0 +1,37 @@
+/*
+ * disk.h: the threads that wait for disks, so that no loop does.
+ *
+ * Jobs queue in a lane per device, and a lane never gets the last idle threads, so a stuck device
+ * holds up only its own. libuv's pool has a single queue and cannot do that.
+ */
+#pragma once
+
+#include "offloadd/loop/loop.h"
+
+/* Lanes for work whose device is not known. Real devices have far smaller numbers. */
+#define DISK_LANE_CONTROL UINT64_MAX
+#define DISK_LANE_ARCHIVES (UINT64_MAX - 1)
+#define DISK_LANE_LINGERING (UINT64_MAX - 2)
+#define DISK_LANE_ROOT(index) (UINT64_MAX - 3 - (index))
+
+struct disk_job {
+    void (*work)(struct disk_job *job); /* on a disk thread */
+    void (*done)(struct disk_job *job); /* then on `loop`; NULL if `work` frees the job */
+    struct loop *loop;
+    uint64_t bytes; /* of the buffer pool, held while it waits */
+    bool essential; /* taken even when the lane is full */
+
+    struct list queued;
+    struct message finished;
+};
+
+/* A lane holds at most `queue` jobs and `bytes` of buffers. Returns 0 or -errno. */
+int disk_start(size_t threads, size_t queue, uint64_t bytes);
+
+/* Any thread. Returns false when the lane is full. A job cannot be called back. */
+bool disk_submit(struct disk_job *job, uint64_t device);
+
+struct disk_load {
+    uint64_t queued, running;
+};
+struct disk_load disk_load(void);

@@ -1,0 +1,20 @@
+/* pool.h: the one bounded store of read buffers, on huge pages where there are any. Any thread. */
+#pragma once
+
+#include "offloadd/os/pages.h"
+
+/* Sizes are multiples of this, and buffers are aligned to it. */
+#define POOL_UNIT (64 * KIB)
+
+/* Returns false with the cause and remedy appended to `errors`. */
+bool pool_start(uint64_t size, enum hugepages_mode mode, struct buffer *errors);
+
+/* Returns NULL when there is no room. */
+char *pool_take(size_t size);
+void pool_give_back(const char *buffer, size_t size);
+
+/* Over half is in use: nobody should read ahead, or sit on a buffer. */
+bool pool_is_tight(void);
+
+uint64_t pool_used(void);
+const struct pages *pool_pages(void);

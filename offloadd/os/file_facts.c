@@ -1,0 +1,138 @@
+#include "offloadd/os/file_facts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#ifndef STATX_MNT_ID_UNIQUE
+#define STATX_MNT_ID_UNIQUE 0x4000U /* Linux 6.8; older kernels ignore it */
+#endif
+
+static const struct {
+    uint32_t magic;
+    enum file_system system;
+} known_systems[] = {
+    {TMPFS_MAGIC, FILE_SYSTEM_MEMORY},
+    {RAMFS_MAGIC, FILE_SYSTEM_MEMORY},
+    {HUGETLBFS_MAGIC, FILE_SYSTEM_MEMORY},
+    {OVERLAYFS_SUPER_MAGIC, FILE_SYSTEM_OVERLAY},
+    {NFS_SUPER_MAGIC, FILE_SYSTEM_REMOTE},
+    {V9FS_MAGIC, FILE_SYSTEM_REMOTE},
+    {AFS_FS_MAGIC, FILE_SYSTEM_REMOTE},
+    {OCFS2_SUPER_MAGIC, FILE_SYSTEM_REMOTE},
+    {0x65735546 /* FUSE, virtiofs */, FILE_SYSTEM_REMOTE},
+    {0x786f4256 /* vboxsf */, FILE_SYSTEM_REMOTE},
+    {0x7c7c6673 /* Parallels */, FILE_SYSTEM_REMOTE},
+    {0xbacbacbc /* VMware HGFS */, FILE_SYSTEM_REMOTE},
+    {0xff534d42 /* CIFS */, FILE_SYSTEM_REMOTE},
+    {0xfe534d42 /* SMB2 */, FILE_SYSTEM_REMOTE},
+    {0x00c36400 /* Ceph */, FILE_SYSTEM_REMOTE},
+    {0x0bd00bd0 /* Lustre */, FILE_SYSTEM_REMOTE},
+    {0x01161970 /* GFS2 */, FILE_SYSTEM_REMOTE},
+    {0x47504653 /* GPFS */, FILE_SYSTEM_REMOTE},
+    {PROC_SUPER_MAGIC, FILE_SYSTEM_PSEUDO},
+    {SYSFS_MAGIC, FILE_SYSTEM_PSEUDO},
+    {DEBUGFS_MAGIC, FILE_SYSTEM_PSEUDO},
+    {TRACEFS_MAGIC, FILE_SYSTEM_PSEUDO},
+    {SECURITYFS_MAGIC, FILE_SYSTEM_PSEUDO},
+    {CGROUP_SUPER_MAGIC, FILE_SYSTEM_PSEUDO},
+    {CGROUP2_SUPER_MAGIC, FILE_SYSTEM_PSEUDO},
+    {BPF_FS_MAGIC, FILE_SYSTEM_PSEUDO},
+    {NSFS_MAGIC, FILE_SYSTEM_PSEUDO},
+};
+
+/* statfs may wait, so each mount is asked once. A slot is a mount's hash over its kind. */
+#define KIND_BITS UINT64_C(7)
+static atomic_uint_fast64_t mounts[1024];
+
+static uint64_t hash_words(const uint64_t *words, size_t count)
+{
+    return text_hash(TEXT_HASH_SEED, (struct text){(const char *)words, count * sizeof *words});
+}
+
+static enum file_system ask_file_system(int fd)
+{
+    struct statfs about;
+
+    if (fstatfs(fd, &about) < 0)
+        return FILE_SYSTEM_UNKNOWN;
+    for (size_t i = 0; i < ARRAY_LEN(known_systems); i++) {
+        if (known_systems[i].magic == (uint32_t)about.f_type)
+            return known_systems[i].system;
+    }
+    return FILE_SYSTEM_LOCAL;
+}
+
+static enum file_system file_system_of(int fd, uint64_t device, uint64_t mount, bool may_wait)
+{
+    uint64_t hash = hash_words((uint64_t[]){device, mount}, 2) & ~KIND_BITS;
+    atomic_uint_fast64_t *slot = &mounts[(hash >> 32) % ARRAY_LEN(mounts)];
+    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
+
+    if ((known & ~KIND_BITS) == hash)
+        return (enum file_system)(known & KIND_BITS);
+    if (!may_wait)
+        return FILE_SYSTEM_UNKNOWN;
+
+    enum file_system system = ask_file_system(fd);
+    if (system == FILE_SYSTEM_UNKNOWN)
+        return FILE_SYSTEM_REMOTE; /* the kind that assumes least */
+    atomic_store_explicit(slot, hash | system, memory_order_relaxed);
+    return system;
+}
+
+int file_facts_get(struct file_facts *facts, int fd, bool may_wait)
+{
+    const unsigned wanted = STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_MTIME |
+                            STATX_CTIME | STATX_DIOALIGN | STATX_MNT_ID_UNIQUE;
+    struct statx about;
+
+    if (statx(fd, "", AT_EMPTY_PATH | (may_wait ? 0 : AT_STATX_DONT_SYNC), wanted, &about) < 0)
+        return -errno;
+
+    *facts = (struct file_facts){
+        .type = about.stx_mode & S_IFMT,
+        .system = FILE_SYSTEM_LOCAL,
+        .unlinked = about.stx_nlink == 0,
+        .direct_alignment = MAX(about.stx_dio_offset_align, about.stx_dio_mem_align),
+        .device = makedev(about.stx_dev_major, about.stx_dev_minor),
+        .inode = about.stx_ino,
+        .size = about.stx_size,
+        .mtime = {about.stx_mtime.tv_sec, about.stx_mtime.tv_nsec},
+        .ctime = {about.stx_ctime.tv_sec, about.stx_ctime.tv_nsec},
+    };
+    if (facts->type == S_IFREG || facts->type == S_IFDIR)
+        facts->system = file_system_of(fd, facts->device, about.stx_mnt_id, may_wait);
+    return 0;
+}
+
+bool file_facts_are_prompt(const struct file_facts *facts)
+{
+    return facts->system != FILE_SYSTEM_UNKNOWN && facts->system != FILE_SYSTEM_REMOTE;
+}
+
+uint64_t file_facts_stamp(const struct file_facts *facts)
+{
+    const uint64_t words[] = {facts->device, facts->inode, facts->size,
+                              (uint64_t)facts->mtime.tv_sec, (uint64_t)facts->mtime.tv_nsec};
+
+    return hash_words(words, ARRAY_LEN(words));
+}
+
+struct text file_real_path(int fd, char *storage, size_t size)
+{
+    char link[32];
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, storage, size);
+    if (length <= 0 || (size_t)length == size || storage[0] != '/')
+        return (struct text){0};
+    return (struct text){storage, (size_t)length};
+}

@@ -1,0 +1,40 @@
+/* file_facts.h: what an fd is, and how its file system behaves. */
+#pragma once
+
+#include <time.h>
+
+#include "protocol/base.h"
+#include "protocol/text.h"
+
+enum file_system {
+    FILE_SYSTEM_UNKNOWN, /* not met before, and asking may wait */
+    FILE_SYSTEM_LOCAL,
+    FILE_SYSTEM_OVERLAY, /* local, but its pages belong to another file */
+    FILE_SYSTEM_MEMORY,
+    FILE_SYSTEM_REMOTE, /* any call may wait, even stat and close, and sendfile may be stale */
+    FILE_SYSTEM_PSEUDO, /* procfs and the like, whose sizes mean nothing */
+};
+
+struct file_facts {
+    unsigned type; /* S_IFREG and so on */
+    enum file_system system;
+    bool unlinked;
+    uint32_t direct_alignment; /* 0 when the kernel names none */
+    uint64_t device, inode, size;
+    struct timespec mtime, ctime;
+};
+
+/*
+ * Returns 0 or -errno. Unless `may_wait`, it uses only what the kernel has at hand, which is the
+ * whole truth when file_facts_are_prompt().
+ */
+int file_facts_get(struct file_facts *facts, int fd, bool may_wait);
+
+/* Whether stat, open of a cached name, and close are known not to wait on this file system. */
+bool file_facts_are_prompt(const struct file_facts *facts);
+
+/* Differs between files, and between versions of a file's contents. */
+uint64_t file_facts_stamp(const struct file_facts *facts);
+
+/* The path by which the kernel knows `fd`, in `storage`, or absent text. Never waits. */
+struct text file_real_path(int fd, char *storage, size_t size);

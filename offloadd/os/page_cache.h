@@ -1,0 +1,33 @@
+/* page_cache.h: asking about, filling and sparing the page cache. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "offloadd/os/file_facts.h"
+
+enum residency {
+    RESIDENCY_COLD,
+    RESIDENCY_CACHED,
+    RESIDENCY_UNKNOWN
+};
+
+/* What a file has refused so far, so that it is not asked again. Starts as zeroes. */
+struct cache_probe {
+    bool no_cachestat, no_nowait;
+};
+
+/* Once, before any thread fills the cache. */
+void page_cache_start(void);
+
+/* Whether a span can be read without the disk. Never waits. `fd` is not in O_DIRECT mode. */
+enum residency page_cache_probe(struct cache_probe *probe, int fd, enum file_system system,
+                                uint64_t offset, uint64_t length);
+
+/* Reads only what is cached. Never waits. Returns the count, or -1. */
+ssize_t page_cache_read_now(int fd, char *data, size_t size, uint64_t offset);
+
+/* Brings a span into the cache, and returns whether that took the disk. Waits. */
+bool page_cache_fill(int fd, uint64_t offset, uint64_t length);
+
+/* As pread, but what it brings into the cache does not stay there. Waits. */
+ssize_t page_cache_read_past(int fd, char *data, size_t size, uint64_t offset);

@@ -1,0 +1,298 @@
+/* archive.c: a ZIP source's admission, lifetime and saved state. */
+#include "offloadd/source/archive.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "offloadd/io/closer.h"
+#include "offloadd/source/open_file.h"
+
+/* All archives together: their lists, and what each member costs once decoded. */
+#define MEMORY_MAX (256 * MIB)
+#define MEMBER_WEIGHT 400
+/* More members than this are checked off the loop. */
+#define MEMBERS_ON_LOOP 64
+#define NEEDED_SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK)
+
+/* What is saved of an examined member, in the host's byte order. */
+struct saved_entry {
+    uint64_t size, stamp;
+    int64_t seconds, nanoseconds;
+    uint32_t crc32, has_crc32;
+};
+
+static atomic_uint_fast64_t memory_used;
+
+static void archive_free(struct archive *archive)
+{
+    for (size_t i = 0; i < archive->fd_count; i++)
+        closer_close(archive->fds[i]);
+    closer_close(archive->opening.file.fd);
+    closer_close(archive->checksummer.file.fd);
+    free(archive->zip.entries);
+    free(archive->stamps);
+    wire_document_free(&archive->list_document);
+    wire_request_free(&archive->request);
+    buffer_free(&archive->list);
+    buffer_free(&archive->packet);
+    config_unref(archive->config);
+    memory_used -= archive->weight;
+    free(archive);
+}
+
+static void archive_close(struct source *source)
+{
+    struct archive *archive = CONTAINER_OF(source, struct archive, source);
+
+    reader_close(archive->reader);
+    archive->closed = true;
+    if (archive->jobs == 0)
+        archive_free(archive);
+}
+
+bool archive_job_returned(struct archive *archive)
+{
+    archive->jobs--;
+    if (!archive->closed)
+        return true;
+    if (archive->jobs == 0)
+        archive_free(archive);
+    return false;
+}
+
+bool archive_submit(struct archive *archive, struct disk_job *job, size_t member)
+{
+    const struct wire_member *listed = &archive->zip.members[member];
+    uint64_t lane = DISK_LANE_ARCHIVES;
+    struct wire_fault ignored;
+    struct file_facts facts;
+
+    if (listed->file_fd != WIRE_NO_FD) {
+        if (file_facts_get(&facts, archive->fds[listed->file_fd], false) == 0)
+            lane = facts.device;
+    } else if (listed->file.ptr) {
+        open_file_has_root(archive->config, listed->file, &lane, &ignored);
+    }
+    job->loop = archive->task->loop;
+    if (!disk_submit(job, lane))
+        return false;
+    archive->jobs++;
+    return true;
+}
+
+static uint64_t archive_rest(struct source *source, bool for_good)
+{
+    struct archive *archive = CONTAINER_OF(source, struct archive, source);
+
+    return archive->reader ? reader_rest(archive->reader, for_good) : 0;
+}
+
+static void save_entries(const struct archive *archive, struct buffer *out)
+{
+    struct buffer entries = {0};
+
+    for (size_t i = 0; archive->laid_out && i < archive->zip.count; i++) {
+        const struct zip_entry *entry = &archive->zip.entries[i];
+        struct saved_entry saved = {
+            entry->size,  archive->stamps[i], entry->file_mtime.tv_sec, entry->file_mtime.tv_nsec,
+            entry->crc32, entry->has_crc32};
+        buffer_add(&entries, &saved, sizeof saved);
+    }
+    wire_pair_bytes(out, "entries", buffer_text(&entries));
+    out->failed |= entries.failed;
+    buffer_free(&entries);
+}
+
+static void archive_save(const struct source *source, struct state_writer *writer)
+{
+    const struct archive *archive = CONTAINER_OF(source, struct archive, source);
+    struct buffer *out = &writer->out;
+
+    wire_put_map(out, 9);
+    wire_pair_string(out, "kind", "archive");
+    wire_pair_bytes(out, "packet", buffer_text(&archive->packet));
+    wire_pair_bytes(out, "list", buffer_text(&archive->list));
+    wire_pair_bool(out, "laid_out", archive->laid_out);
+    wire_pair_bool(out, "failed", archive->failed);
+    wire_pair_uint(out, "reading", archive->reading == SIZE_MAX ? UNKNOWN : archive->reading);
+    save_entries(archive, out);
+    wire_put_string(out, "policy");
+    io_policy_save(&archive->policy, writer);
+    wire_put_string(out, "fds");
+    wire_put_array(out, archive->fd_count);
+    for (size_t i = 0; i < archive->fd_count; i++)
+        state_put_fd(writer, archive->fds[i]);
+}
+
+static const struct source_ops archive_ops = {.plan = archive_plan,
+                                              .next = archive_next,
+                                              .rest = archive_rest,
+                                              .save = archive_save,
+                                              .close = archive_close};
+
+static struct archive *archive_create(struct config *config, struct text packet, size_t fd_count)
+{
+    struct archive *archive = calloc(1, sizeof *archive);
+
+    if (!archive)
+        return NULL;
+    archive->source.ops = &archive_ops;
+    archive->config = config_ref(config);
+    archive->fd_count = fd_count;
+    archive->reading = SIZE_MAX;
+    archive->opening.file.fd = archive->checksummer.file.fd = -1;
+    memset(archive->fds, -1, sizeof archive->fds);
+    buffer_add_text(&archive->packet, packet);
+    return archive;
+}
+
+static bool decode_members(struct archive *archive, struct wire_fault *fault)
+{
+    struct wire_send *send = &archive->request.send;
+
+    if (archive->packet.failed || archive->list.failed)
+        return wire_fail_memory(fault);
+    if (!wire_request_decode(&archive->request, buffer_text(&archive->packet), archive->fd_count,
+                             fault))
+        return false;
+    if (send->archive_fd != WIRE_NO_FD &&
+        !wire_members_decode(send, &archive->list_document, buffer_text(&archive->list),
+                             archive->fd_count, fault))
+        return false;
+
+    archive->weight = archive->packet.len + archive->list.len + MEMBER_WEIGHT * send->member_count;
+    memory_used += archive->weight;
+    archive->zip.members = send->members;
+    archive->zip.count = send->member_count;
+    archive->zip.entries = calloc(send->member_count + 1, sizeof *archive->zip.entries);
+    archive->stamps = calloc(send->member_count + 1, sizeof *archive->stamps);
+    return (archive->zip.entries && archive->stamps) || wire_fail_memory(fault);
+}
+
+/* The seals are what make it safe to read: the list is in memory, and stays as it is. */
+static bool read_list(struct buffer *list, int fd, struct wire_fault *fault)
+{
+    int seals = fcntl(fd, F_GET_SEALS);
+    char part[32 * KIB];
+    struct stat about;
+    ssize_t count;
+
+    if (seals < 0 || (seals & NEEDED_SEALS) != NEEDED_SEALS || fstat(fd, &about) < 0)
+        return wire_fail(fault, WIRE_BAD_FILE,
+                         "archive_fd must be a memfd sealed with F_SEAL_WRITE, F_SEAL_GROW and "
+                         "F_SEAL_SHRINK");
+    if ((uint64_t)about.st_size > WIRE_MEMBER_LIST_MAX)
+        return wire_fail(fault, WIRE_BAD_REQUEST,
+                         "the member list is over %u MiB; split the archive",
+                         (unsigned)(WIRE_MEMBER_LIST_MAX / MIB));
+    while (!list->failed && (count = pread(fd, part, sizeof part, (off_t)list->len)) != 0) {
+        if (count < 0)
+            return wire_fail(fault, WIRE_BAD_FILE, "cannot read archive_fd; open it for reading");
+        buffer_add(list, part, (size_t)count);
+    }
+    return true;
+}
+
+static bool check_members(const struct archive *archive, const int *fds, struct wire_fault *fault)
+{
+    if (memory_used > MEMORY_MAX)
+        return wire_fail(fault, WIRE_BUSY,
+                         "archives in progress hold %u MiB of member lists; send this one yourself",
+                         (unsigned)(MEMORY_MAX / MIB));
+
+    for (size_t i = 0; i < archive->zip.count; i++) {
+        const struct wire_member *member = &archive->zip.members[i];
+        struct open_file file;
+        uint64_t lane;
+        if (member->file_fd != WIRE_NO_FD) {
+            if (!open_file_examine_regular(&file, fds[member->file_fd], false, fault))
+                return false;
+        } else if (member->file.ptr &&
+                   !open_file_has_root(archive->config, member->file, &lane, fault)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+enum opened archive_source_open(struct opening *opening)
+{
+    const struct wire_send *send = opening->send;
+    bool listed = send->archive_fd != WIRE_NO_FD;
+
+    if (!opening->may_wait && (listed || send->member_count > MEMBERS_ON_LOOP)) {
+        opening->lane = DISK_LANE_ARCHIVES;
+        return OPEN_WOULD_WAIT;
+    }
+
+    struct archive *archive = archive_create(opening->config, opening->packet, opening->fd_count);
+    if (!archive)
+        return open_out_of_memory(opening->fault);
+    if ((listed && !read_list(&archive->list, opening->fds[send->archive_fd], opening->fault)) ||
+        !decode_members(archive, opening->fault) ||
+        !check_members(archive, opening->fds, opening->fault)) {
+        archive_free(archive);
+        return OPEN_REFUSED;
+    }
+
+    for (size_t i = 1; i < opening->fd_count; i++) {
+        if ((int)i != send->archive_fd) {
+            archive->fds[i] = opening->fds[i];
+            opening->fds[i] = -1;
+        }
+    }
+    archive->policy = io_policy_from(&opening->settings);
+    opening->source = &archive->source;
+    opening->fds_held = opening->fd_count + 1; /* the passed, one being sent and one being summed */
+    return OPENED;
+}
+
+static bool restore_entries(struct archive *archive, struct text entries)
+{
+    struct saved_entry saved;
+
+    if (entries.len != archive->zip.count * sizeof saved)
+        return false;
+    for (size_t i = 0; i < archive->zip.count; i++) {
+        memcpy(&saved, entries.ptr + i * sizeof saved, sizeof saved);
+        archive->stamps[i] = saved.stamp;
+        archive->zip.entries[i] =
+            (struct zip_entry){.size = saved.size,
+                               .file_mtime = {saved.seconds, saved.nanoseconds},
+                               .has_crc32 = saved.has_crc32 != 0,
+                               .crc32 = saved.crc32};
+    }
+    archive->examined = archive->zip.count;
+    archive->laid_out = zip_lay_out(&archive->zip);
+    return archive->laid_out;
+}
+
+struct source *archive_source_restore(struct state_reader *reader, const msgpack_object *saved,
+                                      struct config *config)
+{
+    msgpack_object_array fds = state_need_array(reader, saved, "fds");
+    struct wire_fault ignored;
+    struct archive *archive = fds.size <= WIRE_FDS_MAX
+                                  ? archive_create(config, wire_get_text(saved, "packet"), fds.size)
+                                  : NULL;
+
+    if (!archive)
+        return NULL;
+    for (size_t i = 0; i < fds.size; i++)
+        archive->fds[i] = state_take_fd(reader, &fds.ptr[i]);
+    archive->policy = io_policy_restore(reader, wire_get(saved, "policy"));
+    archive->failed = wire_get_bool(saved, "failed");
+    buffer_add_text(&archive->list, wire_get_text(saved, "list"));
+    reader->broken |= !decode_members(archive, &ignored) ||
+                      (wire_get_bool(saved, "laid_out") &&
+                       !restore_entries(archive, wire_get_text(saved, "entries")));
+
+    uint64_t reading = wire_get_uint(saved, "reading", UNKNOWN);
+    if (!reader->broken && reading < archive->zip.count &&
+        zip_member_is_file(&archive->zip.members[reading]))
+        archive->reading = reading;
+    return &archive->source;
+}

@@ -1,0 +1,91 @@
+/* archive.h: the inside of a ZIP source, shared by the archive_*.c files. */
+#pragma once
+
+#include "offloadd/io/disk.h"
+#include "offloadd/source/kinds.h"
+#include "protocol/archive/zip.h"
+
+#define CHECKSUM_BATCH 64
+
+/* Sizes and times of the next members, learnt on a disk thread. */
+struct examination {
+    struct disk_job job;
+    bool running, failed;
+    size_t reached;
+};
+
+/* The member to be sent next, where opening it has to wait. */
+struct member_opening {
+    struct disk_job job;
+    bool running;
+    size_t member;
+    enum supply result;
+    struct open_file file; /* its fd is -1 unless one waits to be picked up */
+};
+
+/* Checksums, worked out on a disk thread a little ahead of the sending. */
+struct checksummer {
+    struct disk_job job;
+    bool running, failed, starved, awaited;
+    uint64_t horizon, end; /* archive offsets: how far to run ahead, and the last that is wanted */
+    size_t first, member;  /* the batch began at `first`, and is `offset` bytes into `member` */
+    uint64_t offset;
+    uint32_t crc32;
+    struct open_file file; /* of `member`, or fd -1 */
+    bool cacheable;
+    uint32_t results[CHECKSUM_BATCH];
+};
+
+struct archive {
+    struct source source;
+    struct task *task;
+    unsigned jobs; /* in flight; each keeps the archive alive */
+    bool closed, failed;
+    uint64_t weight; /* its share of the memory that archives may take */
+
+    struct config *config;
+    struct io_policy policy;
+    struct buffer packet, list; /* the request and member list, which the next two point into */
+    struct wire_request request;
+    struct wire_document list_document;
+    int fds[WIRE_FDS_MAX]; /* passed members, at their index in the packet; others -1 */
+    size_t fd_count;
+
+    struct zip zip;
+    uint64_t *stamps; /* file_facts_stamp() of each member when it was examined */
+    size_t examined;
+    bool laid_out;
+
+    struct reader *reader; /* of `reading` */
+    size_t reading;
+    struct examination examination;
+    struct member_opening opening;
+    struct checksummer checksummer;
+};
+
+/* archive.c */
+/* Queues `job` on the lane of `member`'s disk. Returns false when that is full. */
+bool archive_submit(struct archive *archive, struct disk_job *job, size_t member);
+/* For a job's `done`: returns false if the archive was closed meanwhile, and may then free it. */
+bool archive_job_returned(struct archive *archive);
+
+/* archive_members.c */
+enum supply archive_plan(struct source *source, struct task *task, struct plan *plan);
+/*
+ * Any thread. Opens a member that is a file, and checks that it is as it was when examined. On
+ * SUPPLY_READY the fd is the caller's; otherwise it is -1.
+ */
+enum supply archive_open_member(const struct archive *archive, size_t member, bool may_wait,
+                                struct open_file *file);
+bool archive_member_is_unchanged(const struct archive *archive, size_t member, int fd,
+                                 bool may_wait);
+
+/* archive_checksums.c */
+/* Keeps checksums coming, from `member` on, for a sender at `offset` that stops at `end`. */
+void archive_checksum_ahead(struct archive *archive, size_t member, uint64_t offset, uint64_t end);
+/* The sender cannot go on without this member's checksum. */
+enum supply archive_checksum_await(struct archive *archive, size_t member);
+
+/* archive_send.c */
+enum supply archive_next(struct source *source, struct task *task, uint64_t offset, uint64_t left,
+                         struct piece *piece);

@@ -1,0 +1,171 @@
+/* archive_checksums.c: members' CRC-32, read off the loop while their bytes go out by sendfile. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <unistd.h>
+
+#include "offloadd/io/closer.h"
+#include "offloadd/os/page_cache.h"
+#include "offloadd/source/archive.h"
+#include "offloadd/source/crc_cache.h"
+
+/* So little is wasted on a client that leaves. */
+#define RUN_AHEAD (64 * MIB)
+#define BATCH_BYTES (8 * MIB)
+/* Small enough to stay in the processor's cache, and aligned in case the app set O_DIRECT. */
+#define READ_SIZE (128 * KIB)
+#define READ_ALIGNMENT 4096
+
+static void start_member(struct checksummer *summer, size_t member)
+{
+    closer_close(summer->file.fd);
+    summer->file.fd = -1;
+    summer->member = member;
+    summer->offset = 0;
+    summer->crc32 = 0;
+}
+
+static bool open_member(const struct archive *archive, struct checksummer *summer)
+{
+    enum supply supply = archive_open_member(archive, summer->member, true, &summer->file);
+
+    summer->failed = supply == SUPPLY_FAILED;
+    summer->starved = supply == SUPPLY_RETRY;
+    summer->cacheable = supply == SUPPLY_READY && crc_cache_may_trust(&summer->file.facts);
+    return supply == SUPPLY_READY;
+}
+
+/* Returns the bytes read. A large member must not flood the cache, here as in the sending. */
+static uint64_t sum_some(const struct archive *archive, struct checksummer *summer, uint64_t budget)
+{
+    alignas(READ_ALIGNMENT) char data[READ_SIZE];
+    const struct open_file *file = &summer->file;
+    uint64_t size = file->facts.size, from = summer->offset;
+    bool past_cache = size >= archive->policy.bypass_size && !(file->flags & O_DIRECT);
+
+    while (summer->offset < size && summer->offset - from < budget && !summer->failed) {
+        ssize_t count = past_cache
+                            ? page_cache_read_past(file->fd, data, sizeof data, summer->offset)
+                            : pread(file->fd, data, sizeof data, (off_t)summer->offset);
+        if (count > 0) {
+            summer->crc32 = zip_crc32(summer->crc32, data, (size_t)count);
+            summer->offset += (uint64_t)count;
+        }
+        summer->failed = count == 0 || (count < 0 && errno != EINTR);
+    }
+    return summer->offset - from;
+}
+
+static void sum_batch(struct disk_job *job)
+{
+    struct archive *archive = CONTAINER_OF(job, struct archive, checksummer.job);
+    struct checksummer *summer = &archive->checksummer;
+    size_t end = MIN(archive->zip.count, summer->first + CHECKSUM_BATCH);
+
+    for (uint64_t spent = 0; summer->member < end && spent < BATCH_BYTES;) {
+        const struct zip_entry *entry = &archive->zip.entries[summer->member];
+        if (!entry->has_crc32) {
+            if (summer->file.fd < 0 && !open_member(archive, summer))
+                return;
+            spent += sum_some(archive, summer, BATCH_BYTES - spent);
+            if (summer->failed || summer->offset < entry->size)
+                return;
+            summer->failed =
+                !archive_member_is_unchanged(archive, summer->member, summer->file.fd, true);
+            if (summer->failed)
+                return;
+            if (summer->cacheable)
+                crc_cache_put(&summer->file.facts, summer->crc32);
+        }
+        summer->results[summer->member - summer->first] =
+            entry->has_crc32 ? entry->crc32 : summer->crc32;
+        start_member(summer, summer->member + 1);
+    }
+}
+
+static void batch_summed(struct disk_job *job);
+
+/* While a batch runs, the loop touches only `running`, `awaited`, `horizon` and `end`. */
+static void submit_batch(struct archive *archive)
+{
+    struct checksummer *summer = &archive->checksummer;
+
+    summer->job = (struct disk_job){.work = sum_batch, .done = batch_summed};
+    summer->first = summer->member;
+    summer->starved = false;
+    summer->running = archive_submit(archive, &summer->job, summer->member);
+}
+
+static void run_ahead(struct archive *archive)
+{
+    struct checksummer *summer = &archive->checksummer;
+    const struct zip_entry *entries = archive->zip.entries;
+
+    while (summer->member < archive->zip.count && entries[summer->member].has_crc32)
+        summer->member++;
+    if (summer->member == archive->zip.count)
+        return;
+
+    const struct zip_entry *entry = &entries[summer->member];
+    if (entry->data_at + summer->offset < summer->horizon &&
+        entry->data_at + entry->size < summer->end)
+        submit_batch(archive);
+}
+
+static void batch_summed(struct disk_job *job)
+{
+    struct archive *archive = CONTAINER_OF(job, struct archive, checksummer.job);
+    struct checksummer *summer = &archive->checksummer;
+
+    if (!archive_job_returned(archive))
+        return;
+    summer->running = false;
+    archive->failed |= summer->failed;
+    for (size_t i = summer->first; i < summer->member; i++) {
+        archive->zip.entries[i].crc32 = summer->results[i - summer->first];
+        archive->zip.entries[i].has_crc32 = true;
+    }
+
+    if (summer->awaited || archive->failed)
+        task_schedule(archive->task);
+    else if (!summer->starved)
+        run_ahead(archive);
+    summer->awaited = false;
+}
+
+static void aim_at(struct archive *archive, size_t member)
+{
+    struct checksummer *summer = &archive->checksummer;
+
+    if (summer->member < member ||
+        (summer->member > member && !archive->zip.entries[member].has_crc32))
+        start_member(summer, member);
+}
+
+void archive_checksum_ahead(struct archive *archive, size_t member, uint64_t offset, uint64_t end)
+{
+    struct checksummer *summer = &archive->checksummer;
+
+    summer->horizon = offset + RUN_AHEAD;
+    summer->end = end;
+    if (summer->running)
+        return;
+    aim_at(archive, member);
+    run_ahead(archive);
+}
+
+enum supply archive_checksum_await(struct archive *archive, size_t member)
+{
+    struct checksummer *summer = &archive->checksummer;
+
+    if (!summer->running) {
+        if (summer->starved) {
+            summer->starved = false;
+            return SUPPLY_RETRY;
+        }
+        aim_at(archive, member);
+        submit_batch(archive);
+    }
+    summer->awaited = summer->running;
+    return summer->running ? SUPPLY_WAIT_DISK : SUPPLY_RETRY;
+}

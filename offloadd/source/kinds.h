@@ -1,0 +1,15 @@
+/* kinds.h: what source.c and the kinds of source need of each other. */
+#pragma once
+
+#include "offloadd/source/source.h"
+
+/* Each open function leaves `opening` as source_open() describes. */
+enum opened file_source_open(struct opening *opening, const struct open_file *file);
+struct source *file_source_restore(struct state_reader *reader, const msgpack_object *saved);
+
+enum opened pipe_source_open(struct opening *opening);
+struct source *pipe_source_restore(struct state_reader *reader, const msgpack_object *saved);
+
+enum opened archive_source_open(struct opening *opening);
+struct source *archive_source_restore(struct state_reader *reader, const msgpack_object *saved,
+                                      struct config *config);

@@ -1,0 +1,206 @@
+#include "offloadd/source/open_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "offloadd/io/closer.h"
+#include "offloadd/io/disk.h"
+
+/* O_NONBLOCK keeps a FIFO or a leased file from holding up the open. */
+#define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY)
+/* RESOLVE_BENEATH gives up when any rename races with it. */
+#define RACE_RETRIES 8
+#define PATH_SHOWN_MAX 160
+
+enum opened open_out_of_memory(struct wire_fault *fault)
+{
+    wire_fail_memory(fault);
+    return OPEN_REFUSED;
+}
+
+static bool check_kind(struct open_file *file, bool may_wait, bool pipe_will_do,
+                       struct wire_fault *fault)
+{
+    int error = file_facts_get(&file->facts, file->fd, may_wait);
+    unsigned type = file->facts.type;
+
+    if (error < 0)
+        return wire_fail(fault, error == -ENOMEM ? WIRE_BUSY : WIRE_BAD_FILE,
+                         "cannot examine the file: %s", strerror(-error));
+    if (type != S_IFREG && !(type == S_IFIFO && pipe_will_do))
+        return wire_fail(fault, WIRE_BAD_FILE, "the source is %s; name a regular file%s",
+                         type == S_IFDIR   ? "a directory"
+                         : type == S_IFIFO ? "a pipe"
+                                           : "a socket, device or other special file",
+                         pipe_will_do ? " or a pipe" : "");
+    if (file->facts.system == FILE_SYSTEM_PSEUDO)
+        return wire_fail(fault, WIRE_BAD_FILE,
+                         "files of procfs, sysfs and the like have no true size; copy it first");
+    return true;
+}
+
+static bool examine(struct open_file *file, int fd, bool may_wait, bool pipe_will_do,
+                    struct wire_fault *fault)
+{
+    *file = (struct open_file){.fd = fd, .flags = fcntl(fd, F_GETFL)};
+    int access = file->flags & O_ACCMODE;
+
+    if (file->flags < 0)
+        return wire_fail(fault, WIRE_BAD_FILE, "cannot examine the file: %s", strerror(errno));
+    if ((file->flags & O_PATH) || (access != O_RDONLY && access != O_RDWR))
+        return wire_fail(fault, WIRE_BAD_FILE, "the file's fd is %s; open it for reading",
+                         file->flags & O_PATH ? "an O_PATH one" : "write-only");
+    return check_kind(file, may_wait, pipe_will_do, fault);
+}
+
+bool open_file_examine(struct open_file *file, int fd, bool may_wait, struct wire_fault *fault)
+{
+    return examine(file, fd, may_wait, true, fault);
+}
+
+bool open_file_examine_regular(struct open_file *file, int fd, bool may_wait,
+                               struct wire_fault *fault)
+{
+    return examine(file, fd, may_wait, false, fault);
+}
+
+static struct text after_prefix(struct text path, const char *prefix)
+{
+    size_t at = strlen(prefix);
+
+    if (path.len < at || memcmp(path.ptr, prefix, at) != 0 ||
+        (path.len > at && path.ptr[at] != '/'))
+        return (struct text){0};
+    while (at < path.len && path.ptr[at] == '/')
+        at++;
+    return at == path.len ? TEXT(".") : (struct text){path.ptr + at, path.len - at};
+}
+
+/* The rest of `path`, or absent text, and which spelling of the root it follows. */
+static struct text relative_to(const struct config_root *root, struct text path,
+                               const char **directory)
+{
+    struct text rest = after_prefix(path, root->path);
+
+    *directory = rest.ptr ? root->path : root->real;
+    return rest.ptr ? rest : after_prefix(path, root->real);
+}
+
+static int shown(struct text path)
+{
+    return (int)MIN(path.len, PATH_SHOWN_MAX);
+}
+
+bool open_file_has_root(const struct config *config, struct text path, uint64_t *lane,
+                        struct wire_fault *fault)
+{
+    const char *directory;
+
+    for (size_t i = 0; i < config->root_count; i++) {
+        *lane = DISK_LANE_ROOT(i);
+        if (relative_to(&config->roots[i], path, &directory).ptr)
+            return true;
+    }
+    return wire_fail(fault, WIRE_FORBIDDEN,
+                     "%.*s is beneath no root; pass the open file, or add a root to the config",
+                     shown(path), path.ptr);
+}
+
+static int open_at(int directory, const char *path, uint64_t flags, uint64_t resolve)
+{
+    struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = resolve};
+    long fd = syscall(SYS_openat2, directory, path, &how, sizeof how);
+
+    return fd < 0 ? -errno : (int)fd;
+}
+
+/* Only a file on the root's own mount is known to open without asking some server. */
+static int open_cached(int root, const char *path)
+{
+    struct file_facts facts;
+
+    if (file_facts_get(&facts, root, false) < 0 || !file_facts_are_prompt(&facts))
+        return -EAGAIN;
+    return open_at(root, path, OPEN_FLAGS,
+                   RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | RESOLVE_CACHED | RESOLVE_NO_XDEV);
+}
+
+static int open_waiting(int root, const char *path)
+{
+    struct file_facts facts;
+    int fd = -EAGAIN;
+
+    file_facts_get(&facts, root, true); /* so that open_cached() knows the mount next time */
+    for (int i = 0; i < RACE_RETRIES && (fd == -EAGAIN || fd == -EINTR); i++)
+        fd = open_at(root, path, OPEN_FLAGS, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS);
+    return fd;
+}
+
+/* The root is opened each time, so one that is replaced or remounted never goes stale. */
+static int open_in_root(const char *directory, struct text relative, bool may_wait)
+{
+    char path[WIRE_PATH_MAX + 1];
+
+    if (relative.len >= sizeof path)
+        return -ENAMETOOLONG;
+    memcpy(path, relative.ptr, relative.len);
+    path[relative.len] = '\0';
+
+    int root = open_at(AT_FDCWD, *directory ? directory : "/", O_PATH | O_DIRECTORY,
+                       may_wait ? 0 : RESOLVE_CACHED);
+    if (root < 0)
+        return root;
+    int fd = may_wait ? open_waiting(root, path) : open_cached(root, path);
+    close(root);
+    return fd;
+}
+
+static enum opened refuse_open(struct wire_fault *fault, struct text path, int error)
+{
+    enum wire_error name = WIRE_BAD_FILE;
+    const char *cause = strerror(error);
+
+    if (error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG)
+        name = WIRE_NOT_FOUND;
+    if (error == EMFILE || error == ENFILE || error == ENOMEM || error == EAGAIN)
+        name = WIRE_BUSY;
+    if (error == EXDEV || error == ELOOP) {
+        name = WIRE_FORBIDDEN;
+        cause = "`..` or a symlink leads out of its root, or in circles; pass the open file";
+    } else if (error == EACCES || error == EPERM) {
+        name = WIRE_FORBIDDEN;
+        cause = "the daemon's user may not read it; grant that, or pass the open file";
+    }
+    wire_fail(fault, name, "cannot open %.*s: %s", shown(path), path.ptr, cause);
+    return OPEN_REFUSED;
+}
+
+enum opened open_file_beneath(struct open_file *file, const struct config *config, struct text path,
+                              bool may_wait, uint64_t *lane, struct wire_fault *fault)
+{
+    int fd = -EXDEV;
+
+    if (!open_file_has_root(config, path, lane, fault))
+        return OPEN_REFUSED;
+    /* Roots may nest, and what leads out of one may stay inside another. */
+    for (size_t i = 0; i < config->root_count && fd == -EXDEV; i++) {
+        const char *directory;
+        struct text relative = relative_to(&config->roots[i], path, &directory);
+        if (relative.ptr)
+            fd = open_in_root(directory, relative, may_wait);
+    }
+    if (fd < 0)
+        return may_wait || fd == -ENOENT ? refuse_open(fault, path, -fd) : OPEN_WOULD_WAIT;
+
+    *file = (struct open_file){.fd = fd, .flags = OPEN_FLAGS, .is_private = true};
+    bool suitable = check_kind(file, may_wait, false, fault);
+    if (suitable && (may_wait || file_facts_are_prompt(&file->facts)))
+        return OPENED;
+    closer_close(fd);
+    return suitable ? OPEN_WOULD_WAIT : OPEN_REFUSED;
+}

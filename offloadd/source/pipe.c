@@ -1,0 +1,193 @@
+/* pipe.c: a producer's output as the source, and its exit status as the verdict on it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "offloadd/source/kinds.h"
+#include "offloadd/source/open_file.h"
+
+/* A larger pipe saves wake-ups, but counts against its owner's quota: only long streams get one. */
+#define GROW_AFTER (4 * MIB)
+#define GROWN_SIZE (1024 * 1024)
+
+struct inlet {
+    int fd;
+    bool watched;
+};
+
+struct pipe_source {
+    struct source source;
+    struct task *task;
+    struct inlet output, exit;
+    bool grown;
+    uint8_t status_len;
+    char status[16];
+};
+
+/* O_NONBLOCK is shared with the app and stays as it is, so we only ever take what is there. */
+static enum supply await_bytes(struct pipe_source *pipe, struct inlet *inlet, int *count)
+{
+    struct pollfd probe = {.fd = inlet->fd, .events = POLLIN};
+
+    do {
+        if (ioctl(inlet->fd, FIONREAD, count) < 0)
+            return SUPPLY_FAILED;
+        if (*count > 0)
+            return SUPPLY_READY;
+        if (poll(&probe, 1, 0) < 0)
+            return SUPPLY_RETRY;
+    } while (probe.revents & POLLIN);
+    if (probe.revents)
+        return SUPPLY_END;
+
+    if (!inlet->watched && task_watch_input(pipe->task, inlet->fd) < 0)
+        return SUPPLY_RETRY;
+    inlet->watched = true;
+    return SUPPLY_WAIT_PRODUCER;
+}
+
+static enum supply await_verdict(struct pipe_source *pipe)
+{
+    while (pipe->status_len < sizeof pipe->status &&
+           !memchr(pipe->status, '\n', pipe->status_len)) {
+        int count;
+        enum supply supply = await_bytes(pipe, &pipe->exit, &count);
+        if (supply == SUPPLY_END)
+            break;
+        if (supply != SUPPLY_READY)
+            return supply;
+
+        size_t room = sizeof pipe->status - pipe->status_len;
+        ssize_t got =
+            read(pipe->exit.fd, pipe->status + pipe->status_len, MIN(room, (size_t)count));
+        if (got < 0 && errno != EINTR)
+            return SUPPLY_FAILED;
+        if (got > 0)
+            pipe->status_len += (uint8_t)got;
+    }
+
+    bool zero = pipe->status_len > 0 && pipe->status[0] == '0' &&
+                (pipe->status_len == 1 || pipe->status[1] == '\n');
+    return zero ? SUPPLY_END : SUPPLY_FAILED;
+}
+
+static enum supply pipe_next(struct source *source, struct task *task, uint64_t offset,
+                             uint64_t left, struct piece *piece)
+{
+    struct pipe_source *pipe = CONTAINER_OF(source, struct pipe_source, source);
+    int count;
+
+    pipe->task = task;
+    if (!pipe->grown && offset >= GROW_AFTER) {
+        pipe->grown = true;
+        if (fcntl(pipe->output.fd, F_GETPIPE_SZ) < GROWN_SIZE)
+            fcntl(pipe->output.fd, F_SETPIPE_SZ, GROWN_SIZE);
+    }
+
+    enum supply supply = await_bytes(pipe, &pipe->output, &count);
+    if (supply == SUPPLY_END && pipe->exit.fd >= 0)
+        return await_verdict(pipe);
+    if (supply == SUPPLY_READY)
+        *piece = (struct piece){
+            .engine = ENGINE_SPLICE, .length = MIN(left, (uint64_t)count), .fd = pipe->output.fd};
+    return supply;
+}
+
+static uint64_t pipe_rest(struct source *source, bool for_good)
+{
+    (void)source, (void)for_good;
+    return 0;
+}
+
+static void pipe_save(const struct source *source, struct state_writer *writer)
+{
+    const struct pipe_source *pipe = CONTAINER_OF(source, struct pipe_source, source);
+
+    wire_put_map(&writer->out, 4);
+    wire_pair_string(&writer->out, "kind", "pipe");
+    state_pair_fd(writer, "fd", pipe->output.fd);
+    state_pair_fd(writer, "exit_fd", pipe->exit.fd);
+    wire_pair_bytes(&writer->out, "status", (struct text){pipe->status, pipe->status_len});
+}
+
+static void close_inlet(struct pipe_source *pipe, const struct inlet *inlet)
+{
+    if (inlet->watched)
+        task_unwatch(pipe->task, inlet->fd);
+    if (inlet->fd >= 0)
+        close(inlet->fd);
+}
+
+static void pipe_close(struct source *source)
+{
+    struct pipe_source *pipe = CONTAINER_OF(source, struct pipe_source, source);
+
+    close_inlet(pipe, &pipe->output);
+    close_inlet(pipe, &pipe->exit);
+    free(pipe);
+}
+
+static const struct source_ops pipe_ops = {
+    .next = pipe_next, .rest = pipe_rest, .save = pipe_save, .close = pipe_close};
+
+/* An end that is open for writing too would keep its own pipe from ever ending. */
+static bool check_read_end(int fd, const char *key, struct wire_fault *fault)
+{
+    struct open_file end;
+
+    if (open_file_examine(&end, fd, false, fault) && end.facts.type == S_IFIFO &&
+        (end.flags & O_ACCMODE) == O_RDONLY)
+        return true;
+    return wire_fail(fault, WIRE_BAD_FILE, "%s must be the read-only end of a pipe", key);
+}
+
+static int take_fd(int *fds, int index)
+{
+    int fd = index == WIRE_NO_FD ? -1 : fds[index];
+
+    if (index != WIRE_NO_FD)
+        fds[index] = -1;
+    return fd;
+}
+
+enum opened pipe_source_open(struct opening *opening)
+{
+    const struct wire_send *send = opening->send;
+    bool has_exit = send->exit_fd != WIRE_NO_FD;
+
+    if (!check_read_end(opening->fds[send->file_fd], "file_fd", opening->fault) ||
+        (has_exit && !check_read_end(opening->fds[send->exit_fd], "exit_fd", opening->fault)) ||
+        !resource_of_stream(&opening->resource, send, opening->fault))
+        return OPEN_REFUSED;
+
+    struct pipe_source *pipe = malloc(sizeof *pipe);
+    if (!pipe)
+        return open_out_of_memory(opening->fault);
+    *pipe = (struct pipe_source){.source = {&pipe_ops},
+                                 .output.fd = take_fd(opening->fds, send->file_fd),
+                                 .exit.fd = take_fd(opening->fds, send->exit_fd)};
+    opening->source = &pipe->source;
+    opening->fds_held = has_exit ? 2 : 1;
+    return OPENED;
+}
+
+struct source *pipe_source_restore(struct state_reader *reader, const msgpack_object *saved)
+{
+    struct text status = wire_get_text(saved, "status");
+    struct pipe_source *pipe = status.len <= sizeof pipe->status ? malloc(sizeof *pipe) : NULL;
+
+    if (!pipe)
+        return NULL;
+    *pipe = (struct pipe_source){.source = {&pipe_ops},
+                                 .output.fd = state_need_fd(reader, saved, "fd"),
+                                 .exit.fd = state_take_fd(reader, wire_get(saved, "exit_fd")),
+                                 .status_len = (uint8_t)status.len};
+    if (status.len > 0)
+        memcpy(pipe->status, status.ptr, status.len);
+    return &pipe->source;
+}

@@ -1,0 +1,14 @@
+/* precompressed.h: choosing among a file and its .br, .zst and .gz siblings. */
+#pragma once
+
+#include "offloadd/source/source.h"
+
+struct variant {
+    bool varies;           /* another Accept-Encoding might have got another file */
+    const char *coding;    /* NULL: the original is to be sent */
+    struct open_file file; /* with a coding: the sibling, whose fd is the caller's */
+};
+
+/* Returns OPENED, with or without a sibling, or OPEN_WOULD_WAIT. */
+enum opened precompressed_find(struct variant *variant, struct opening *opening,
+                               const struct open_file *original, struct text real_path);

@@ -1,0 +1,59 @@
+/* source.h: where a response's bytes come from: a file, a pipe or an archive. */
+#pragma once
+
+#include "offloadd/io/reader.h"
+#include "protocol/http/plan.h"
+
+struct source;
+
+/* None of these waits: they schedule `task` when there is news. Loop thread only. */
+struct source_ops {
+    /* For a source that was accepted before its size was known; otherwise NULL. */
+    enum supply (*plan)(struct source *source, struct task *task, struct plan *plan);
+    /* The next of the `left` bytes wanted from `offset` in the resource. */
+    enum supply (*next)(struct source *source, struct task *task, uint64_t offset, uint64_t left,
+                        struct piece *piece);
+    /* As reader_rest(). */
+    uint64_t (*rest)(struct source *source, bool for_good);
+    /* Writes one map, whose `kind` tells source_restore() what it is. */
+    void (*save)(const struct source *source, struct state_writer *writer);
+    /* Any thread, until the source has been given a task. */
+    void (*close)(struct source *source);
+};
+
+struct source {
+    const struct source_ops *ops;
+};
+
+enum opened {
+    OPENED,
+    OPEN_REFUSED,
+    OPEN_WOULD_WAIT
+};
+
+struct opening {
+    struct config *config;
+    struct text packet;
+    const struct wire_send *send;
+    const struct http_head *head;
+    int *fds; /* the packet's; those that the source takes become -1 */
+    size_t fd_count;
+    bool may_wait;
+
+    /* OPENED */
+    struct source *source;
+    struct resource resource;    /* unless the source plans for itself */
+    struct path_config settings; /* for this file, with the request's `policy.io` */
+    size_t fds_held;             /* the most that the source will have open */
+    /* OPEN_REFUSED */
+    struct wire_fault *fault;
+    /* OPEN_WOULD_WAIT: try again with `may_wait`, on this lane of the disk threads */
+    uint64_t lane;
+};
+
+/* Any thread. Reads nothing from the source and changes nothing about it. */
+enum opened source_open(struct opening *opening);
+
+/* Returns NULL, or a source to be closed if `reader->broken` is then set. */
+struct source *source_restore(struct state_reader *reader, const msgpack_object *saved,
+                              struct config *config);

@@ -1,0 +1,19 @@
+/* bucket.h: the arithmetic of a rate limit. Bytes are paid for in time, before they are sent. */
+#pragma once
+
+#include <stdint.h>
+
+struct bucket {
+    uint64_t rate;          /* bytes a second; 0 for no limit */
+    uint64_t paid_until_ns; /* 0 before the first booking */
+};
+
+/* How much one of `sharers` should book at once, so that each gets a turn about 20 times a second.
+ */
+uint64_t bucket_quantum(const struct bucket *bucket, uint64_t sharers);
+
+/*
+ * Books `bytes`, at most a quantum, behind all earlier bookings, and returns when they may be sent.
+ * Sharers that each hold one booking at a time therefore take equal turns. Times are microseconds.
+ */
+uint64_t bucket_book(struct bucket *bucket, uint64_t bytes, uint64_t now);

@@ -1,0 +1,309 @@
+#include "offloadd/transfer/connection.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+/* The two values of `tcp_notsent_lowat = auto`; docs/performance.md shows why. */
+#define SHALLOW_QUEUE (16 * 1024)
+#define DEEP_QUEUE (1024 * 1024)
+#define DISCARDS_PER_TURN 4
+#define CONGESTION_NAME_MAX 16
+
+static const int tcp_options[] = {TCP_CORK, TCP_NODELAY, TCP_NOTSENT_LOWAT};
+
+/* Saved as it lies in memory, for a takeover. */
+struct original_settings {
+    int nonblocking;
+    int values[ARRAY_LEN(tcp_options)];
+    char congestion[CONGESTION_NAME_MAX]; /* empty if we left it alone */
+};
+
+static int get_option(int fd, int level, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+
+    getsockopt(fd, level, name, &value, &size);
+    return value;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static void set_congestion(int fd, const char *name)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name,
+               (socklen_t)strnlen(name, CONGESTION_NAME_MAX));
+}
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* inet_ntop goes through sprintf, which the hand-off would feel. */
+static void format_v4(const void *address, char out[CONNECTION_ADDRESS_MAX])
+{
+    struct buffer text = buffer_over(out, CONNECTION_ADDRESS_MAX);
+
+    for (size_t i = 0; i < 4; i++) {
+        buffer_add_number(&text, ((const uint8_t *)address)[i]);
+        buffer_add(&text, i < 3 ? "." : "", 1);
+    }
+}
+
+static void format_address(const union address *peer, char out[CONNECTION_ADDRESS_MAX])
+{
+    if (peer->any.sa_family == AF_INET)
+        format_v4(&peer->v4.sin_addr, out);
+    else if (peer->any.sa_family != AF_INET6)
+        memcpy(out, "unix:", sizeof "unix:");
+    else if (IN6_IS_ADDR_V4MAPPED(&peer->v6.sin6_addr))
+        format_v4(peer->v6.sin6_addr.s6_addr + 12, out);
+    else
+        inet_ntop(AF_INET6, &peer->v6.sin6_addr, out, CONNECTION_ADDRESS_MAX);
+}
+
+bool connection_examine(struct connection *connection, int fd, char address[CONNECTION_ADDRESS_MAX],
+                        struct wire_fault *fault)
+{
+    union address peer = {0};
+    socklen_t size = sizeof peer;
+
+    if (getpeername(fd, &peer.any, &size) < 0)
+        return wire_fail(fault, WIRE_BAD_SOCKET,
+                         errno == ENOTCONN
+                             ? "fd 0 is not connected: the client has left, or it is a listener"
+                             : "fd 0 is not a socket; pass the client's connection first");
+
+    bool internet = peer.any.sa_family == AF_INET || peer.any.sa_family == AF_INET6;
+    int kind = get_option(fd, SOL_SOCKET, internet ? SO_PROTOCOL : SO_TYPE);
+    if (internet ? kind != IPPROTO_TCP && kind != IPPROTO_MPTCP
+                 : peer.any.sa_family != AF_UNIX || kind != SOCK_STREAM)
+        return wire_fail(fault, WIRE_BAD_SOCKET,
+                         "fd 0 is the wrong kind of socket; pass a TCP or Unix stream connection");
+
+    *connection = (struct connection){.fd = fd, .is_tcp = internet};
+    format_address(&peer, address);
+    return true;
+}
+
+static void set_linger(int fd, struct linger linger)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+}
+
+void connection_claim(struct connection *connection)
+{
+    if (connection->is_tcp && !connection->goes_back)
+        set_linger(connection->fd, (struct linger){0});
+}
+
+static bool remember_original(struct connection *connection, const struct config *config)
+{
+    struct original_settings *original = calloc(1, sizeof *original);
+    socklen_t size = sizeof original->congestion;
+    int flags = fcntl(connection->fd, F_GETFL);
+
+    if (!original || flags < 0) {
+        free(original);
+        return false;
+    }
+    original->nonblocking = (flags & O_NONBLOCK) != 0;
+    for (size_t i = 0; connection->is_tcp && i < ARRAY_LEN(tcp_options); i++)
+        original->values[i] = get_option(connection->fd, IPPROTO_TCP, tcp_options[i]);
+    if (connection->is_tcp && config->tcp_congestion)
+        getsockopt(connection->fd, IPPROTO_TCP, TCP_CONGESTION, original->congestion, &size);
+    connection->original = original;
+    return true;
+}
+
+void connection_put_back(struct connection *connection)
+{
+    struct original_settings *original = connection->original;
+
+    if (!original)
+        return;
+    for (size_t i = 0; connection->is_tcp && i < ARRAY_LEN(tcp_options); i++)
+        set_option(connection->fd, IPPROTO_TCP, tcp_options[i], original->values[i]);
+    if (original->congestion[0])
+        set_congestion(connection->fd, original->congestion);
+    if (!original->nonblocking)
+        ioctl(connection->fd, FIONBIO, &original->nonblocking);
+}
+
+bool connection_tune(struct connection *connection, const struct config *config, bool cork)
+{
+    int fd = connection->fd;
+    uint64_t lowat = config->tcp_notsent_lowat;
+
+    if (connection->goes_back && !connection->original && !remember_original(connection, config))
+        return false;
+    if (ioctl(fd, FIONBIO, &(int){1}) < 0)
+        return false;
+    connection->tuned = true;
+    if (!connection->is_tcp)
+        return true;
+
+    if (config->tcp_congestion)
+        set_congestion(fd, config->tcp_congestion);
+    if (config->tcp_nodelay)
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (config->tcp_nopush && cork)
+        set_option(fd, IPPROTO_TCP, TCP_CORK, 1);
+    if (lowat != 0)
+        set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                   lowat == CONFIG_AUTO ? SHALLOW_QUEUE : (int)MIN(lowat, INT32_MAX));
+    return true;
+}
+
+void connection_set_deep_queue(struct connection *connection, bool deep)
+{
+    if (!connection->is_tcp || deep == connection->deep_queue)
+        return;
+    connection->deep_queue = deep;
+    set_option(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, deep ? DEEP_QUEUE : SHALLOW_QUEUE);
+}
+
+bool connection_watch(struct connection *connection, struct task *task, uint32_t events)
+{
+    events |= connection->watched | EPOLLERR | (connection->goes_back ? 0 : EPOLLIN);
+    if (events != connection->watched &&
+        task_watch_socket(task, connection->fd, events, connection->watched != 0) < 0)
+        return false;
+    connection->watched = events;
+    return true;
+}
+
+/* Unread input would turn our close into a reset, or deadlock a peer that writes before it reads.
+ */
+static void discard_input(struct connection *connection, struct task *task)
+{
+    char scrap[32 * KIB];
+    int flags = MSG_DONTWAIT | (connection->is_tcp ? MSG_TRUNC : 0);
+
+    for (int i = 0; i < DISCARDS_PER_TURN; i++) {
+        ssize_t count = recv(connection->fd, scrap, sizeof scrap, flags);
+        if (count > 0 || (count < 0 && errno == EINTR))
+            continue;
+        if (count < 0 && errno != EAGAIN)
+            connection->error = errno;
+        connection->input_ended = count == 0 || errno != EAGAIN;
+        return;
+    }
+    task->events |= EPOLLIN;
+    task_schedule(task);
+}
+
+void connection_absorb(struct connection *connection, struct task *task)
+{
+    uint32_t events = task->events;
+
+    task->events = 0;
+    if (events & EPOLLOUT)
+        connection->is_full = false;
+    if (events & EPOLLERR)
+        connection->error = get_option(connection->fd, SOL_SOCKET, SO_ERROR);
+    /* Once we have ended our side, a hang-up means only that the peer has ended its own. */
+    if (!connection->error &&
+        ((events & EPOLLERR) || ((events & EPOLLHUP) && !connection->output_ended)))
+        connection->error = EPIPE;
+    if ((events & EPOLLIN) && !connection->goes_back && !connection->input_ended)
+        discard_input(connection, task);
+}
+
+uint32_t connection_unconfirmed(const struct connection *connection)
+{
+    int queued = 0;
+
+    if (ioctl(connection->fd, SIOCOUTQ, &queued) < 0)
+        return 0;
+    /* The FIN counts as a byte. */
+    return (uint32_t)MAX(0, queued - (connection->is_tcp && connection->output_ended));
+}
+
+void connection_end_output(struct connection *connection)
+{
+    if (shutdown(connection->fd, SHUT_WR) < 0)
+        connection->error = errno;
+    else
+        connection->output_ended = true;
+}
+
+void connection_reset(struct connection *connection)
+{
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+
+    if (connection->is_tcp && connect(connection->fd, &nowhere, sizeof nowhere) == 0)
+        return;
+    if (connection->is_tcp) /* the kernel refuses that while a thread of the app waits on it */
+        set_linger(connection->fd, (struct linger){.l_onoff = 1});
+    shutdown(connection->fd, connection->is_tcp ? SHUT_RD : SHUT_RDWR);
+}
+
+void connection_make_room(struct connection *connection)
+{
+    set_option(connection->fd, SOL_SOCKET, SO_SNDBUF, INT32_MAX / 2);
+}
+
+int connection_release(struct connection *connection, struct task *task)
+{
+    int fd = connection->fd;
+
+    if (connection->watched)
+        task_unwatch(task, fd);
+    free(connection->original);
+    *connection = (struct connection){.fd = -1};
+    return fd;
+}
+
+void connection_save(const struct connection *connection, struct state_writer *writer)
+{
+    struct buffer *out = &writer->out;
+    size_t original_size = connection->original ? sizeof *connection->original : 0;
+
+    wire_put_map(out, 8);
+    state_pair_fd(writer, "fd", connection->fd);
+    wire_pair_uint(out, "error", (uint64_t)connection->error);
+    wire_pair_bool(out, "tcp", connection->is_tcp);
+    wire_pair_bool(out, "goes_back", connection->goes_back);
+    wire_pair_bool(out, "output_ended", connection->output_ended);
+    wire_pair_bool(out, "tuned", connection->tuned);
+    wire_pair_bool(out, "deep_queue", connection->deep_queue);
+    wire_pair_bytes(out, "original",
+                    (struct text){(const char *)connection->original, original_size});
+}
+
+void connection_restore(struct connection *connection, struct state_reader *reader,
+                        const msgpack_object *saved)
+{
+    struct text original = wire_get_text(saved, "original");
+
+    *connection = (struct connection){
+        .fd = state_need_fd(reader, saved, "fd"),
+        .error = (int)state_need_uint(reader, saved, "error", 0, INT32_MAX),
+        .is_tcp = wire_get_bool(saved, "tcp"),
+        .goes_back = wire_get_bool(saved, "goes_back"),
+        .output_ended = wire_get_bool(saved, "output_ended"),
+        .tuned = wire_get_bool(saved, "tuned"),
+        .deep_queue = wire_get_bool(saved, "deep_queue"),
+    };
+    if (!original.ptr)
+        return;
+    if (original.len == sizeof *connection->original)
+        connection->original = malloc(original.len);
+    if (connection->original)
+        memcpy(connection->original, original.ptr, original.len);
+    else
+        reader->broken = true;
+}

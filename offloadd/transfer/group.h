@@ -1,0 +1,24 @@
+/* group.h: bandwidth that transfers share: a named group, or the daemon's ceiling. Any thread. */
+#pragma once
+
+#include "offloadd/observe/snapshot.h"
+
+struct group;
+
+/* Creates it if need be. Names are separate for each uid. Returns NULL when out of memory. */
+struct group *group_join(uint32_t uid, struct text name);
+/* The one group that every transfer shares. */
+struct group *group_join_ceiling(void);
+/* Takes NULL. A named group goes with its last member. */
+void group_leave(struct group *group);
+
+void group_set_rate(struct group *group, uint64_t rate);
+uint64_t group_rate(struct group *group);
+void group_set_ceiling(uint64_t rate);
+bool group_ceiling_is_set(void);
+
+/* As bucket_quantum() and bucket_book(). */
+uint64_t group_quantum(struct group *group);
+uint64_t group_book(struct group *group, uint64_t bytes, uint64_t now);
+
+void groups_snapshot(struct snapshot *snapshot);

@@ -1,0 +1,77 @@
+/* machine.h: a transfer's state, and the steps that drive it. Only transfer/ includes this. */
+#pragma once
+
+#include "offloadd/transfer/connection.h"
+#include "offloadd/transfer/labels.h"
+#include "offloadd/transfer/pacer.h"
+#include "offloadd/transfer/transfer.h"
+#include "offloadd/transfer/writer.h"
+
+/* Saved by number, so new phases go last. */
+enum phase {
+    PHASE_PLANNING, /* an archive's members are being examined */
+    PHASE_SENDING,
+    PHASE_CONFIRMING, /* all is written; the peer has yet to acknowledge it */
+    PHASE_LINGERING,  /* it has ended; input is discarded until the peer closes */
+    PHASE_COUNT
+};
+
+enum step {
+    STEP_CONTINUE,
+    STEP_WAIT, /* something will schedule the task */
+    STEP_GONE, /* the transfer has been freed */
+};
+
+/* Thousands of these may sit idle, so it is kept small. */
+struct transfer {
+    struct task task;
+    struct list link;
+    struct message arrival_message;
+    struct transfer_host *host;
+    struct ticket *ticket;
+    struct source *source;
+    struct labels *labels;
+    struct connection connection;
+    struct writer writer;
+    struct pacer pacer;
+
+    uint64_t id, arrival;
+    uint64_t requested_at, first_byte_us;
+    uint64_t progress_at; /* the last write, or the start of the phase */
+    uint64_t timeout_us;
+    uint64_t group_rate;     /* to be set at the start, or UNKNOWN */
+    uint64_t lap_started_at; /* of the bytes by which the client's speed is judged */
+    int64_t engine_lead;     /* in a running vote, weighted by bytes */
+    uint32_t slice, budget;
+    uint32_t uid;
+    uint32_t unconfirmed_seen;
+    uint16_t status;
+    uint8_t phase, outcome, engine; /* `outcome` is what it will be if the rest gets through */
+    uint8_t quiet_checks, retries;
+    bool has_seen_unconfirmed : 1;
+    bool keep_alive : 1;
+    bool is_fastcgi : 1;
+};
+
+/* transfer.c */
+struct transfer *transfer_allocate(void);
+bool transfer_load_plan(struct transfer *transfer, const struct plan *plan);
+/* Waits for the socket's `events` and any wake-up that the caller has set. */
+enum step transfer_wait(struct transfer *transfer, uint32_t events);
+/* The same, but `send_timeout` runs. */
+enum step transfer_wait_timed(struct transfer *transfer, uint32_t events);
+void transfer_note_progress(struct transfer *transfer, uint64_t now);
+void transfer_free(struct transfer *transfer);
+
+/* sending.c */
+enum step step_plan(struct transfer *transfer);
+enum step step_send(struct transfer *transfer);
+
+/* ending.c */
+/* All that will be written has been. */
+enum step end_output(struct transfer *transfer);
+enum step step_confirm(struct transfer *transfer);
+enum step step_linger(struct transfer *transfer);
+/* Gives up on the connection, in a way that the client cannot take for a whole response. */
+enum step end_abruptly(struct transfer *transfer, enum wire_outcome outcome);
+enum step end_for_broken_connection(struct transfer *transfer);

@@ -1,0 +1,120 @@
+/* prepare.c: from a request and its fds to a transfer that is ready to start. */
+#include <time.h>
+
+#include "offloadd/os/clock.h"
+#include "offloadd/source/open_file.h"
+#include "offloadd/transfer/machine.h"
+
+static struct text request_field(const struct http_head *head, struct text name)
+{
+    return http_field_find(head->fields, head->field_count, name);
+}
+
+static struct labels *make_labels(const struct wire_send *send, const struct http_head *head,
+                                  const char *address)
+{
+    char protocol[] = "HTTP/1.1";
+
+    protocol[5] = (char)('0' + head->major % 10);
+    protocol[7] = (char)('0' + head->minor % 10);
+    return labels_pack(&(struct record){
+        .peer = send->peer.ptr ? send->peer : text_from(address),
+        .method = head->method,
+        .uri = head->target,
+        .protocol = text_from(protocol),
+        .host = request_field(head, TEXT("Host")),
+        .range = request_field(head, TEXT("Range")),
+        .referer = request_field(head, TEXT("Referer")),
+        .user_agent = request_field(head, TEXT("User-Agent")),
+        .file = send->file,
+        .group = send->policy.group,
+        .tags = send->tags,
+        .tag_count = send->tag_count,
+    });
+}
+
+static bool apply_settings(struct transfer *transfer, const struct opening *opening)
+{
+    const struct path_config *settings = &opening->settings;
+    const struct wire_send *send = opening->send;
+    const struct wire_policy *policy = &send->policy;
+
+    transfer->slice = (uint32_t)MIN(settings->sendfile_max_chunk, INT32_MAX);
+    transfer->timeout_us = settings->send_timeout * MILLISECOND;
+    transfer->connection.goes_back = send->return_connection;
+    transfer->is_fastcgi = send->framing == WIRE_FRAMING_FASTCGI;
+    if (transfer->is_fastcgi)
+        transfer->writer.framer = (struct framer){FRAME_FASTCGI, send->fastcgi_id, false};
+
+    transfer->pacer.own.rate = policy->rate != UNKNOWN ? policy->rate : settings->limit_rate;
+    transfer->pacer.unlimited_bytes =
+        policy->rate_after != UNKNOWN ? policy->rate_after : settings->limit_rate_after;
+    transfer->group_rate = policy->group_rate;
+    if (policy->group.ptr)
+        transfer->pacer.group = group_join(transfer->uid, policy->group);
+    return transfer->pacer.group || !policy->group.ptr;
+}
+
+static bool make_plan(struct transfer *transfer, const struct opening *opening)
+{
+    char storage[4 * KIB];
+    struct plan plan;
+
+    if (transfer->source->ops->plan)
+        return true;
+    plan.bytes = buffer_over(storage, sizeof storage);
+    bool made = plan_make(&plan, opening->send, opening->head, &opening->resource, time(NULL)) &&
+                transfer_load_plan(transfer, &plan);
+    buffer_free(&plan.bytes);
+    return made;
+}
+
+static enum opened build(struct transfer *transfer, struct opening *opening)
+{
+    char address[CONNECTION_ADDRESS_MAX];
+    struct connection connection;
+    struct http_head head;
+
+    if (!http_head_parse(&head, opening->send->request, opening->fault) ||
+        !connection_examine(&connection, opening->fds[0], address, opening->fault))
+        return OPEN_REFUSED;
+
+    opening->head = &head;
+    enum opened opened = source_open(opening);
+    if (opened == OPENED) {
+        transfer->source = opening->source;
+        transfer->connection = connection;
+        opening->fds[0] = -1;
+        transfer->labels = make_labels(opening->send, &head, address);
+        if (!transfer->labels || !apply_settings(transfer, opening) ||
+            !make_plan(transfer, opening))
+            opened = open_out_of_memory(opening->fault);
+    }
+    opening->head = NULL;
+    return opened;
+}
+
+enum opened transfer_prepare(struct transfer **out, struct transfer_outline *outline,
+                             struct opening *opening, uint32_t uid, uint64_t requested_at)
+{
+    struct transfer *transfer = transfer_allocate();
+
+    if (!transfer)
+        return open_out_of_memory(opening->fault);
+    transfer->uid = uid;
+    transfer->requested_at = requested_at;
+
+    enum opened opened = build(transfer, opening);
+    if (opened != OPENED) {
+        transfer_discard(transfer);
+        return opened;
+    }
+    *out = transfer;
+    *outline = (struct transfer_outline){
+        .status = transfer->phase == PHASE_PLANNING ? UNKNOWN : transfer->status,
+        .length = transfer->writer.length,
+        .fds = 1 + opening->fds_held,
+        .is_brief = transfer->writer.length <= transfer->slice,
+    };
+    return OPENED;
+}

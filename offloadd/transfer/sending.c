@@ -1,0 +1,194 @@
+/* sending.c: the steps that plan and write a response, one slice a turn. */
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "offloadd/os/clock.h"
+#include "offloadd/transfer/machine.h"
+
+/* A write costs its turn at least this, so an archive of tiny members yields too. */
+#define WRITE_COST_LEAST (8 * KIB)
+/* A client that takes a lap's bytes within a lap's time gets a deep send queue. */
+#define LAP_BYTES (4 * MIB)
+#define LAP_FAST_US (80 * MILLISECOND)
+#define RETRY_DOUBLINGS 5
+
+static uint64_t body_left(const struct writer *writer)
+{
+    return writer->length == UNKNOWN ? UNKNOWN : writer->length - writer->sent;
+}
+
+/* Buffers must not stay with a transfer that cannot use them. */
+static void rest_source(struct transfer *transfer)
+{
+    uint64_t again_at = transfer->source->ops->rest(transfer->source, false);
+
+    if (again_at != 0)
+        task_wake_by(&transfer->task, again_at);
+}
+
+static enum step wait_for_supply(struct transfer *transfer, enum supply supply)
+{
+    if (supply == SUPPLY_WAIT_PRODUCER)
+        return transfer_wait_timed(transfer, 0);
+    if (supply == SUPPLY_RETRY) {
+        task_wake_by(&transfer->task, clock_now() + (MILLISECOND << transfer->retries));
+        transfer->retries = (uint8_t)MIN(transfer->retries + 1, RETRY_DOUBLINGS);
+    }
+    return transfer_wait(transfer, 0);
+}
+
+enum step step_plan(struct transfer *transfer)
+{
+    struct plan plan = {0};
+
+    if (transfer->connection.error)
+        return end_for_broken_connection(transfer);
+
+    enum supply supply = transfer->source->ops->plan(transfer->source, &transfer->task, &plan);
+    bool planned = supply == SUPPLY_READY || supply == SUPPLY_FAILED;
+    bool loaded = planned && transfer_load_plan(transfer, &plan);
+    buffer_free(&plan.bytes);
+    if (!loaded)
+        return wait_for_supply(transfer, planned ? SUPPLY_RETRY : supply);
+
+    if (supply == SUPPLY_FAILED)
+        transfer->outcome = WIRE_FILE_ERROR;
+    transfer_note_progress(transfer, clock_now());
+    return STEP_CONTINUE;
+}
+
+static void judge_speed(struct transfer *transfer, uint64_t count, uint64_t now)
+{
+    uint64_t sent = transfer->writer.sent;
+
+    if (sent / LAP_BYTES == (sent - count) / LAP_BYTES ||
+        transfer->host->config->tcp_notsent_lowat != CONFIG_AUTO)
+        return;
+    connection_set_deep_queue(&transfer->connection, now - transfer->lap_started_at < LAP_FAST_US);
+    transfer->lap_started_at = now;
+}
+
+static void vote_for_engine(struct transfer *transfer, enum engine engine, uint64_t count)
+{
+    transfer->engine_lead += engine == transfer->engine ? (int64_t)count : -(int64_t)count;
+    if (transfer->engine_lead < 0) {
+        transfer->engine = (uint8_t)engine;
+        transfer->engine_lead = -transfer->engine_lead;
+    }
+}
+
+static void account(struct transfer *transfer, enum engine engine, uint64_t count)
+{
+    struct counters *counters = &transfer->task.loop->counters;
+    uint64_t now = clock_now();
+
+    if (transfer->first_byte_us == UNKNOWN) {
+        transfer->first_byte_us = now - transfer->requested_at;
+        histogram_add(&counters->first_byte, transfer->first_byte_us);
+    }
+    counter_add(&counters->bytes[engine], count);
+    if (engine != ENGINE_NONE)
+        vote_for_engine(transfer, engine, count);
+    pacer_spend(&transfer->pacer, count);
+    judge_speed(transfer, count, now);
+    transfer_note_progress(transfer, now);
+    transfer->budget -= (uint32_t)MIN(transfer->budget, MAX(count, WRITE_COST_LEAST));
+    transfer->task.bulk =
+        transfer->writer.sent >= transfer->slice && body_left(&transfer->writer) > transfer->slice;
+}
+
+static enum step fail_source(struct transfer *transfer)
+{
+    transfer->outcome = WIRE_FILE_ERROR;
+    writer_abort(&transfer->writer);
+    return STEP_CONTINUE;
+}
+
+static enum step put(struct transfer *transfer, const struct piece *piece, bool more)
+{
+    struct writer *writer = &transfer->writer;
+    uint64_t sent_before = writer->sent;
+    bool owed = writer_owes(writer);
+    enum wrote wrote = writer_put(writer, transfer->connection.fd, piece, more);
+
+    if (wrote == WROTE_NOTHING_PEER_GONE)
+        transfer->connection.error = errno;
+    if (wrote == WROTE || (owed && !writer_owes(writer)))
+        account(transfer, piece ? piece->engine : ENGINE_NONE, writer->sent - sent_before);
+    transfer->connection.is_full = wrote == WROTE_NOTHING_FULL;
+    return wrote == WROTE_NOTHING_SOURCE_FAILED ? fail_source(transfer) : STEP_CONTINUE;
+}
+
+/* Holding back a part-filled packet pays only when more is sure to follow soon. */
+static bool flows_steadily(const struct transfer *transfer)
+{
+    return transfer->writer.length != UNKNOWN && !pacer_is_limited(&transfer->pacer);
+}
+
+static enum step put_piece(struct transfer *transfer, struct piece *piece, uint64_t allowance)
+{
+    struct connection *connection = &transfer->connection;
+    const struct writer *writer = &transfer->writer;
+
+    piece->length = MIN(piece->length, MIN(allowance, transfer->budget));
+    bool last = piece->length == body_left(writer);
+    bool lone_write = last && piece->data && writer->sent == 0;
+    if (!lone_write && !connection->tuned &&
+        !connection_tune(connection, transfer->host->config, flows_steadily(transfer)))
+        return wait_for_supply(transfer, SUPPLY_RETRY);
+    /* The last bytes wait for the shutdown, so that the FIN shares their packet. */
+    return put(transfer, piece, last ? !connection->goes_back : flows_steadily(transfer));
+}
+
+static enum step send_body(struct transfer *transfer)
+{
+    struct writer *writer = &transfer->writer;
+    uint64_t allowance =
+        pacer_allowance(&transfer->pacer, writer->sent, body_left(writer), clock_now());
+    enum supply supply = SUPPLY_WAIT_DISK;
+    struct piece piece;
+
+    if (allowance > 0)
+        supply = writer_next(writer, transfer->source, &transfer->task, &piece);
+    if (supply == SUPPLY_READY)
+        return put_piece(transfer, &piece, allowance);
+    if (supply == SUPPLY_FAILED)
+        return fail_source(transfer);
+    if (supply == SUPPLY_END) {
+        writer_finish(writer);
+        return STEP_CONTINUE;
+    }
+
+    /* The client should not wait for what is ready, such as the head. */
+    writer_pause(writer);
+    if (writer_owes(writer))
+        return put(transfer, NULL, false);
+    if (allowance == 0) {
+        rest_source(transfer);
+        task_wake_by(&transfer->task, transfer->pacer.ready_at);
+    }
+    return wait_for_supply(transfer, supply);
+}
+
+enum step step_send(struct transfer *transfer)
+{
+    struct writer *writer = &transfer->writer;
+
+    if (!writer->finished && writer_body_is_out(writer))
+        writer_finish(writer);
+    if (writer->finished && !writer_owes(writer))
+        return end_output(transfer);
+    if (transfer->connection.error)
+        return end_for_broken_connection(transfer);
+    if (transfer->connection.is_full) {
+        rest_source(transfer);
+        return transfer_wait_timed(transfer, EPOLLOUT);
+    }
+    if (writer->finished)
+        return put(transfer, NULL, !transfer->connection.goes_back);
+    if (transfer->budget == 0) {
+        task_schedule(&transfer->task);
+        return transfer_wait(transfer, 0);
+    }
+    return send_body(transfer);
+}

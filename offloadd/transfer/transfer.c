@@ -1,0 +1,197 @@
+/* transfer.c: a transfer's lifetime, and the driver that runs its steps. */
+#include <stdlib.h>
+
+#include "offloadd/io/closer.h"
+#include "offloadd/observe/notice.h"
+#include "offloadd/os/clock.h"
+#include "offloadd/transfer/machine.h"
+
+/* A client may be reading a deep queue with no write of ours, so the queue is looked at too. */
+#define CHECKS_PER_TIMEOUT 4
+
+static void run(struct task *task)
+{
+    static enum step (*const steps[PHASE_COUNT])(struct transfer *) = {
+        [PHASE_PLANNING] = step_plan,
+        [PHASE_SENDING] = step_send,
+        [PHASE_CONFIRMING] = step_confirm,
+        [PHASE_LINGERING] = step_linger,
+    };
+    struct transfer *transfer = CONTAINER_OF(task, struct transfer, task);
+
+    connection_absorb(&transfer->connection, task);
+    transfer->budget = transfer->slice;
+    while (steps[transfer->phase](transfer) == STEP_CONTINUE)
+        continue;
+}
+
+struct transfer *transfer_allocate(void)
+{
+    struct transfer *transfer = malloc(sizeof *transfer);
+
+    if (!transfer)
+        return NULL;
+    *transfer = (struct transfer){.connection.fd = -1,
+                                  .writer.length = UNKNOWN,
+                                  .first_byte_us = UNKNOWN,
+                                  .group_rate = UNKNOWN,
+                                  .outcome = WIRE_COMPLETE};
+    task_init(&transfer->task, run);
+    return transfer;
+}
+
+bool transfer_load_plan(struct transfer *transfer, const struct plan *plan)
+{
+    if (!writer_load(&transfer->writer, plan))
+        return false;
+    transfer->status = (uint16_t)plan->status;
+    transfer->keep_alive = plan->keep_alive;
+    transfer->phase = PHASE_SENDING;
+    return true;
+}
+
+void transfer_discard(struct transfer *transfer)
+{
+    int fd = connection_release(&transfer->connection, &transfer->task);
+
+    if (fd >= 0)
+        closer_close_socket(fd);
+    if (transfer->source)
+        transfer->source->ops->close(transfer->source);
+    pacer_stop(&transfer->pacer);
+    writer_free(&transfer->writer);
+    free(transfer->labels);
+    free(transfer);
+}
+
+void transfer_free(struct transfer *transfer)
+{
+    struct transfer_host *host = transfer->host;
+    struct ticket *ticket = transfer->ticket;
+
+    task_forget(&transfer->task);
+    list_remove(&transfer->link);
+    transfer_discard(transfer);
+    host->released(ticket);
+}
+
+void transfer_set_id(struct transfer *transfer, uint64_t id)
+{
+    transfer->id = id;
+}
+
+static void arrive(struct message *message)
+{
+    struct transfer *transfer = CONTAINER_OF(message, struct transfer, arrival_message);
+    struct transfer_host *host = transfer->host;
+
+    transfer->task.loop = host->loop;
+    transfer->arrival = ++host->arrivals;
+    list_append(&host->transfers, &transfer->link);
+    counter_add(&host->loop->counters.active, transfer->phase != PHASE_LINGERING);
+    if (transfer->pacer.group && transfer->group_rate != UNKNOWN)
+        group_set_rate(transfer->pacer.group, transfer->group_rate);
+    connection_claim(&transfer->connection);
+
+    /* Only the transfer at hand runs at once: a takeover brings thousands. */
+    if (host->loop->paused || message->deliver)
+        task_schedule(&transfer->task);
+    else
+        run(&transfer->task);
+}
+
+void transfer_start(struct transfer *transfer, struct transfer_host *host, struct ticket *ticket)
+{
+    transfer->host = host;
+    transfer->ticket = ticket;
+    if (transfer->progress_at == 0)
+        transfer->progress_at = clock_now();
+    transfer->lap_started_at = transfer->progress_at;
+    host->load += transfer->phase != PHASE_LINGERING;
+    if (host->loop == loop_current())
+        arrive(&transfer->arrival_message);
+    else
+        loop_post(host->loop, &transfer->arrival_message, arrive);
+}
+
+bool transfer_abort(struct transfer *transfer, enum wire_outcome outcome)
+{
+    if (transfer->phase == PHASE_LINGERING)
+        return false;
+    end_abruptly(transfer, outcome);
+    return true;
+}
+
+enum step transfer_wait(struct transfer *transfer, uint32_t events)
+{
+    if (connection_watch(&transfer->connection, &transfer->task, events))
+        return STEP_WAIT;
+    notice("error: epoll will not watch a connection; raise fs.epoll.max_user_watches");
+    return end_abruptly(transfer, WIRE_FILE_ERROR);
+}
+
+void transfer_note_progress(struct transfer *transfer, uint64_t now)
+{
+    transfer->progress_at = now;
+    transfer->quiet_checks = transfer->retries = 0;
+    transfer->has_seen_unconfirmed = false;
+}
+
+static uint64_t next_check_at(const struct transfer *transfer)
+{
+    return transfer->progress_at +
+           transfer->timeout_us * (transfer->quiet_checks + 1U) / CHECKS_PER_TIMEOUT;
+}
+
+enum step transfer_wait_timed(struct transfer *transfer, uint32_t events)
+{
+    uint64_t now = clock_now();
+
+    if (now >= next_check_at(transfer)) {
+        uint32_t unconfirmed = connection_unconfirmed(&transfer->connection);
+        if (transfer->has_seen_unconfirmed && unconfirmed != transfer->unconfirmed_seen)
+            transfer_note_progress(transfer, now);
+        else if (++transfer->quiet_checks == CHECKS_PER_TIMEOUT)
+            return end_abruptly(transfer, WIRE_TIMEOUT);
+        transfer->unconfirmed_seen = unconfirmed;
+        transfer->has_seen_unconfirmed = true;
+    }
+    task_wake_by(&transfer->task, next_check_at(transfer));
+    return transfer_wait(transfer, events);
+}
+
+struct transfer *transfer_of_link(struct list *link)
+{
+    return CONTAINER_OF(link, struct transfer, link);
+}
+
+uint64_t transfer_id(const struct transfer *transfer)
+{
+    return transfer->id;
+}
+
+struct ticket *transfer_ticket(const struct transfer *transfer)
+{
+    return transfer->ticket;
+}
+
+uint64_t transfer_arrival(const struct transfer *transfer)
+{
+    return transfer->arrival;
+}
+
+bool transfer_describe(const struct transfer *transfer, struct record *record,
+                       struct field tags[WIRE_TAGS_MAX])
+{
+    *record = (struct record){.transfer = transfer->id,
+                              .uid = transfer->uid,
+                              .status = transfer->status,
+                              .bytes = transfer->writer.sent,
+                              .length = transfer->writer.length,
+                              .duration_us = clock_now() - transfer->requested_at,
+                              .first_byte_us = transfer->first_byte_us,
+                              .outcome = transfer->outcome,
+                              .engine = transfer->engine};
+    labels_unpack(transfer->labels, record, tags);
+    return transfer->phase != PHASE_LINGERING;
+}

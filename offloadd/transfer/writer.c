@@ -1,0 +1,326 @@
+#include "offloadd/transfer/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+static char *segment_bytes(const struct writer *writer)
+{
+    return (char *)(writer->segments + writer->segment_count);
+}
+
+static bool load_head(struct writer *writer, struct text head)
+{
+    size_t frames = head.len / FRAME_FASTCGI_PAYLOAD_MAX + 1;
+
+    if (head.len == 0)
+        return true;
+    writer->head = malloc(head.len + frames * FRAME_BYTES_MAX);
+    if (!writer->head)
+        return false;
+
+    char *out = writer->head;
+    for (uint64_t payload; (payload = head.len) > 0; head.len -= payload) {
+        out += frame_open(&writer->framer, &payload, out);
+        out = mempcpy(out, head.ptr, payload);
+        head.ptr += payload;
+    }
+    writer->head_len = (uint32_t)(out - writer->head);
+    return true;
+}
+
+static bool load_segments(struct writer *writer, const struct plan_segment *segments, size_t count,
+                          struct text bytes)
+{
+    if (count == 0)
+        return true;
+    writer->segments = malloc(count * sizeof *segments + bytes.len);
+    if (!writer->segments)
+        return false;
+    writer->segment_count = (uint8_t)count;
+    writer->bytes_len = (uint32_t)bytes.len;
+    memcpy(writer->segments, segments, count * sizeof *segments);
+    if (bytes.len > 0)
+        memcpy(segment_bytes(writer), bytes.ptr, bytes.len);
+    return true;
+}
+
+bool writer_load(struct writer *writer, const struct plan *plan)
+{
+    struct text head = {plan->bytes.data, plan->head_len}, rest = {0};
+    bool head_alone = plan->head_len > 0 && plan->segments[0].length == plan->head_len;
+
+    if (plan->bytes.len > head.len)
+        rest = (struct text){head.ptr + head.len, plan->bytes.len - head.len};
+    if (!load_head(writer, head) || !load_segments(writer, plan->segments + head_alone,
+                                                   plan->segment_count - head_alone, rest)) {
+        writer_free(writer);
+        return false;
+    }
+
+    /* Offsets in memory now count from the end of the head. */
+    for (struct plan_segment *at = writer->segments; at != (void *)segment_bytes(writer); at++) {
+        uint64_t of_head = at->in_memory ? head.len - MIN(head.len, at->offset) : 0;
+        at->length -= of_head;
+        at->offset -= at->in_memory ? head.len - of_head : 0;
+    }
+    writer->length = plan->length;
+    if (plan->chunked && plan->length != 0)
+        writer->framer.kind = FRAME_CHUNKED;
+    return true;
+}
+
+static void free_head(struct writer *writer)
+{
+    free(writer->head);
+    writer->head = NULL;
+    writer->head_len = writer->head_sent = 0;
+}
+
+void writer_free(struct writer *writer)
+{
+    free_head(writer);
+    free(writer->segments);
+    writer->segments = NULL;
+    writer->segment = writer->segment_count = 0;
+}
+
+bool writer_body_is_out(const struct writer *writer)
+{
+    return writer->segment == writer->segment_count;
+}
+
+bool writer_owes(const struct writer *writer)
+{
+    return writer->head || writer->glue_len > 0;
+}
+
+bool writer_is_close_delimited(const struct writer *writer)
+{
+    return writer->length == UNKNOWN && writer->framer.kind == FRAME_NONE;
+}
+
+enum supply writer_next(struct writer *writer, struct source *source, struct task *task,
+                        struct piece *piece)
+{
+    const struct plan_segment *segment = &writer->segments[writer->segment];
+
+    if (!segment->in_memory)
+        return source->ops->next(source, task, segment->offset, segment->length, piece);
+    *piece =
+        (struct piece){.data = segment_bytes(writer) + segment->offset, .length = segment->length};
+    return SUPPLY_READY;
+}
+
+static char *glue_end(struct writer *writer)
+{
+    return writer->glue + writer->glue_len;
+}
+
+/* Returns how much of the piece the current frame takes. */
+static size_t enter_frame(struct writer *writer, const struct piece *piece)
+{
+    if (writer->framer.kind == FRAME_NONE)
+        return piece->length;
+    if (writer->frame_left == 0) {
+        /* A frame's length is a promise, and a stream is good only for what it has in hand. */
+        uint64_t payload =
+            writer->length == UNKNOWN ? piece->length : writer->length - writer->sent;
+        writer->glue_len += (uint8_t)frame_open(&writer->framer, &payload, glue_end(writer));
+        writer->frame_left = (uint32_t)payload;
+    }
+    return MIN(piece->length, writer->frame_left);
+}
+
+static void advance_body(struct writer *writer, size_t count)
+{
+    if (count == 0)
+        return;
+
+    struct plan_segment *segment = &writer->segments[writer->segment];
+    writer->sent += count;
+    writer->frame_left -= (uint32_t)MIN(count, writer->frame_left);
+    segment->offset += count;
+    if (segment->length != UNKNOWN)
+        segment->length -= count;
+    if (segment->length == 0)
+        writer->segment++;
+}
+
+static enum wrote failure_of(int error)
+{
+    switch (error) {
+    case EINTR:
+        return WROTE;
+    case EAGAIN:
+        return WROTE_NOTHING_FULL;
+    case EPIPE:
+    case ECONNRESET:
+    case ECONNABORTED:
+    case ECONNREFUSED:
+    case ENOTCONN:
+    case ETIMEDOUT:
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+        return WROTE_NOTHING_PEER_GONE;
+    default:
+        return WROTE_NOTHING_SOURCE_FAILED;
+    }
+}
+
+static enum wrote put_memory(struct writer *writer, int fd, const char *data, size_t size,
+                             bool more)
+{
+    size_t head_left = writer->head_len - writer->head_sent;
+    struct iovec parts[] = {{writer->head ? writer->head + writer->head_sent : NULL, head_left},
+                            {writer->glue, writer->glue_len},
+                            {(void *)data, size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_LEN(parts)};
+    ssize_t result = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0));
+
+    if (result < 0)
+        return errno == EINTR || errno == EAGAIN ? failure_of(errno) : WROTE_NOTHING_PEER_GONE;
+
+    size_t of_head = MIN((size_t)result, head_left);
+    size_t of_glue = MIN((size_t)result - of_head, writer->glue_len);
+    writer->head_sent += (uint32_t)of_head;
+    if (of_head == head_left)
+        free_head(writer);
+    writer->glue_len -= (uint8_t)of_glue;
+    memmove(writer->glue, writer->glue + of_glue, writer->glue_len);
+    advance_body(writer, (size_t)result - of_head - of_glue);
+    return WROTE;
+}
+
+static enum wrote put_spliced(struct writer *writer, int fd, const struct piece *piece, size_t size)
+{
+    off_t offset = (off_t)piece->offset;
+    ssize_t count = piece->reader ? sendfile(fd, piece->fd, &offset, size)
+                                  : splice(piece->fd, NULL, fd, NULL, size, SPLICE_F_NONBLOCK);
+
+    if (count == 0) /* The file shrank, so the length we announced cannot be met. */
+        return WROTE_NOTHING_SOURCE_FAILED;
+    if (count < 0 && piece->reader && (errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP)) {
+        reader_avoid_sendfile(piece->reader);
+        return WROTE;
+    }
+    if (count < 0)
+        return failure_of(errno);
+    advance_body(writer, (size_t)count);
+    return WROTE;
+}
+
+enum wrote writer_put(struct writer *writer, int fd, const struct piece *piece, bool more)
+{
+    if (!piece)
+        return put_memory(writer, fd, NULL, 0, more);
+
+    size_t size = enter_frame(writer, piece);
+    if (piece->data)
+        return put_memory(writer, fd, piece->data, size, more);
+
+    enum wrote wrote = writer_owes(writer) ? put_memory(writer, fd, NULL, 0, true) : WROTE;
+    return wrote != WROTE || writer_owes(writer) ? wrote : put_spliced(writer, fd, piece, size);
+}
+
+void writer_pause(struct writer *writer)
+{
+    if (writer->frame_left == 0)
+        writer->glue_len += (uint8_t)frame_pause(&writer->framer, glue_end(writer));
+}
+
+void writer_finish(struct writer *writer)
+{
+    writer->glue_len += (uint8_t)frame_finish(&writer->framer, glue_end(writer));
+    writer->segment = writer->segment_count;
+    writer->finished = true;
+}
+
+void writer_abort(struct writer *writer)
+{
+    if (writer->frame_left == 0 && !writer->finished)
+        writer->glue_len += (uint8_t)frame_abort(&writer->framer, glue_end(writer));
+    writer->finished = true;
+}
+
+void writer_save(const struct writer *writer, struct state_writer *state)
+{
+    struct buffer *out = &state->out;
+    struct text head = {0}, bytes = {0};
+
+    if (writer->head)
+        head =
+            (struct text){writer->head + writer->head_sent, writer->head_len - writer->head_sent};
+    if (writer->segments)
+        bytes = (struct text){segment_bytes(writer), writer->bytes_len};
+
+    wire_put_map(out, 11);
+    wire_pair_bytes(out, "head", head);
+    wire_pair_bytes(out, "glue", (struct text){writer->glue, writer->glue_len});
+    wire_pair_bytes(out, "bytes", bytes);
+    wire_pair_bool(out, "finished", writer->finished);
+    wire_pair_uint(out, "length", writer->length);
+    wire_pair_uint(out, "sent", writer->sent);
+    wire_pair_uint(out, "frame_left", writer->frame_left);
+    wire_pair_uint(out, "frame_kind", writer->framer.kind);
+    wire_pair_uint(out, "fastcgi_id", writer->framer.fastcgi_id);
+    wire_pair_bool(out, "in_chunk", writer->framer.in_chunk);
+    wire_put_string(out, "segments");
+    wire_put_array(out, (size_t)(writer->segment_count - writer->segment));
+    for (size_t i = writer->segment; i < writer->segment_count; i++) {
+        wire_put_map(out, 3);
+        wire_pair_uint(out, "offset", writer->segments[i].offset);
+        wire_pair_uint(out, "length", writer->segments[i].length);
+        wire_pair_bool(out, "in_memory", writer->segments[i].in_memory);
+    }
+}
+
+static void restore_segments(struct writer *writer, struct state_reader *state,
+                             const msgpack_object *saved)
+{
+    msgpack_object_array listed = state_need_array(state, saved, "segments");
+    struct text bytes = wire_get_text(saved, "bytes");
+    struct plan_segment segments[PLAN_SEGMENTS_MAX];
+    size_t count = MIN(listed.size, ARRAY_LEN(segments));
+
+    for (size_t i = 0; i < count; i++) {
+        const msgpack_object *item = &listed.ptr[i];
+        bool in_memory = wire_get_bool(item, "in_memory");
+        uint64_t offset =
+            state_need_uint(state, item, "offset", 0, in_memory ? bytes.len : INT64_MAX);
+        uint64_t length =
+            state_need_uint(state, item, "length", 1, in_memory ? bytes.len - offset : UNKNOWN);
+        segments[i] = (struct plan_segment){offset, length, in_memory};
+    }
+    state->broken |= count < listed.size || !load_segments(writer, segments, count, bytes);
+}
+
+void writer_restore(struct writer *writer, struct state_reader *state, const msgpack_object *saved)
+{
+    struct text glue = wire_get_text(saved, "glue");
+
+    *writer = (struct writer){
+        .finished = wire_get_bool(saved, "finished"),
+        .length = wire_get_uint(saved, "length", UNKNOWN),
+        .sent = state_need_uint(state, saved, "sent", 0, INT64_MAX),
+        .frame_left = (uint32_t)state_need_uint(state, saved, "frame_left", 0, UINT32_MAX),
+    };
+    /* Loaded before the framer is set, as it is framed already. */
+    state->broken |= !load_head(writer, wire_get_text(saved, "head"));
+    writer->framer = (struct framer){
+        .kind = (enum frame_kind)state_need_uint(state, saved, "frame_kind", 0, FRAME_FASTCGI),
+        .fastcgi_id = (uint16_t)state_need_uint(state, saved, "fastcgi_id", 0, UINT16_MAX),
+        .in_chunk = wire_get_bool(saved, "in_chunk"),
+    };
+    restore_segments(writer, state, saved);
+
+    bool more_glue_may_come = !writer->finished && writer->frame_left == 0;
+    if (glue.len > sizeof writer->glue - (more_glue_may_come ? FRAME_BYTES_MAX : 0))
+        state->broken = true;
+    else if (glue.len > 0)
+        writer->glue_len =
+            (uint8_t)((char *)mempcpy(writer->glue, glue.ptr, glue.len) - writer->glue);
+}

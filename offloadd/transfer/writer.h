@@ -1,0 +1,53 @@
+/* writer.h: a plan, how far it has been written, and the framing around it. */
+#pragma once
+
+#include "offloadd/source/source.h"
+#include "protocol/http/frame.h"
+
+/* On the wire: what is left of `head`, then of `glue`, then the body's next bytes. */
+struct writer {
+    char *head; /* framed already; freed once it is out */
+    uint32_t head_len, head_sent;
+    struct plan_segment *segments; /* used up in place; followed by the bytes of those in memory */
+    uint32_t bytes_len;
+    uint8_t segment, segment_count;
+    uint8_t glue_len;
+    bool finished;         /* no more body will come, and its end is in `glue` or out */
+    uint64_t length, sent; /* of the body */
+    uint32_t frame_left;
+    struct framer framer;
+    char glue[FRAME_BYTES_MAX + 2]; /* a chunk's CRLF may still wait there */
+};
+
+enum wrote {
+    WROTE,
+    WROTE_NOTHING_FULL,
+    WROTE_NOTHING_PEER_GONE,
+    WROTE_NOTHING_SOURCE_FAILED
+};
+
+/* `writer->framer` is set for FastCGI, and otherwise zero. Returns false when out of memory. */
+bool writer_load(struct writer *writer, const struct plan *plan);
+void writer_free(struct writer *writer);
+
+bool writer_body_is_out(const struct writer *writer);
+/* Whether head or framing bytes wait to be written. */
+bool writer_owes(const struct writer *writer);
+/* Whether only the connection's end tells the client where the body ends. */
+bool writer_is_close_delimited(const struct writer *writer);
+
+enum supply writer_next(struct writer *writer, struct source *source, struct task *task,
+                        struct piece *piece);
+/*
+ * Writes what is owed and then `piece`, which may be NULL. `more` promises another write or a
+ * shutdown soon. When it returns WROTE, `errno` is unspecified; otherwise it holds the cause.
+ */
+enum wrote writer_put(struct writer *writer, int fd, const struct piece *piece, bool more);
+
+/* Each adds to what is owed: as the stream goes quiet, ends whole, or ends in failure. */
+void writer_pause(struct writer *writer);
+void writer_finish(struct writer *writer);
+void writer_abort(struct writer *writer);
+
+void writer_save(const struct writer *writer, struct state_writer *state);
+void writer_restore(struct writer *writer, struct state_reader *state, const msgpack_object *saved);
