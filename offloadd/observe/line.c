@@ -1,5 +1,6 @@
 #include "offloadd/observe/line.h"
 
+#define WORD sizeof(uint64_t)
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 static const char hex_digits[] = "0123456789ABCDEF";
@@ -41,6 +42,15 @@ static bool all_plain(uint64_t word)
     return ((too_low | too_high | quote | backslash) & EACH_BYTE(0x80)) == 0;
 }
 
+static bool copy_if_plain(char *out, const char *bytes)
+{
+    uint64_t word;
+
+    memcpy(&word, bytes, WORD);
+    memcpy(out, &word, WORD);
+    return all_plain(word);
+}
+
 /* Copies the start of `text` that needs no escape in any format, and returns the rest. */
 static struct text add_plain(struct line *line, struct text text)
 {
@@ -48,11 +58,12 @@ static struct text add_plain(struct line *line, struct text text)
     size_t most = MIN(text.len, (size_t)(line->end - out));
     size_t done = 0;
 
-    for (uint64_t word; done + sizeof word <= most; done += sizeof word) {
-        memcpy(&word, text.ptr + done, sizeof word);
-        if (!all_plain(word))
+    while (most >= WORD && done < most) {
+        size_t at = MIN(done, most - WORD); /* the last word overlaps the one before */
+
+        if (!copy_if_plain(out + at, text.ptr + at))
             break;
-        memcpy(out + done, &word, sizeof word);
+        done = at + WORD;
     }
     for (; done < most && is_plain((unsigned char)text.ptr[done]); done++)
         out[done] = text.ptr[done];
