@@ -1,14 +1,45 @@
-#include <stdio.h>
+/* check.c: `offloadd check`, which also looks for what the daemon would miss only as it starts. */
+#include <errno.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "offloadd/cli/command.h"
+#include "offloadd/cli/output.h"
+#include "offloadd/os/path.h"
+
+static int check_group(const char *group)
+{
+    if (!group || !group[strspn(group, "0123456789")] || getgrnam(group))
+        return EXIT_SUCCESS;
+    return complain("socket_group: there is no group \"%s\"; create it, or give a number", group);
+}
+
+static int check_log_directory(const struct config *config)
+{
+    char directory[PATH_MAX];
+    struct stat status;
+
+    path_parent(directory, config->access_log);
+    if (!config_logs_to_file(config) || stat(directory, &status) == 0 || errno == EACCES)
+        return EXIT_SUCCESS;
+    return complain("access_log: %s: %s; create that directory", directory, strerror(errno));
+}
 
 int command_check(const struct invocation *invocation)
 {
-    struct buffer errors = {0};
-    struct config *config = config_load(&invocation->daemon.sources, &errors);
+    const char *file = invocation->daemon.sources.file;
+    struct config *config = load_or_complain(&invocation->daemon.sources);
+    struct buffer out = {0};
 
-    fputs(config ? "ok\n" : buffer_string(&errors), config ? stdout : stderr);
-    buffer_free(&errors);
+    if (!config)
+        return EXIT_FAILURE;
+    int status = check_group(config->socket_group);
+    status |= check_log_directory(config);
     config_unref(config);
-    return !config;
+    if (status != EXIT_SUCCESS)
+        return status;
+    buffer_printf(&out, "%s: ok\n", file ? file : "settings");
+    return output_flush(&out);
 }

@@ -7,11 +7,19 @@
 
 struct invocation {
     struct daemon_options daemon;
-    const char *program; /* argv[0] */
+    const char *socket;  /* from --socket or --set, or NULL */
     const char *operand; /* or NULL */
     const char *sort;    /* or NULL */
     bool json, once;
-    uint64_t timeout; /* for the daemon's answer, in milliseconds */
+    uint64_t timeout_ms; /* for each answer of the daemon */
 };
 
+int command_cancel(const struct invocation *invocation);
 int command_check(const struct invocation *invocation);
+int command_doctor(const struct invocation *invocation);
+int command_events(const struct invocation *invocation);
+int command_reload(const struct invocation *invocation);
+int command_settings(const struct invocation *invocation);
+int command_status(const struct invocation *invocation);
+int command_top(const struct invocation *invocation);
+int command_upgrade(const struct invocation *invocation);

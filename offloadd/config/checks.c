@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "offloadd/observe/access_log.h"
+#include "offloadd/observe/metrics_server.h"
 
 static const char *text_of(const void *field)
 {
@@ -84,12 +84,5 @@ bool check_log_format(const void *field, struct buffer *why)
 
 bool check_address(const void *field, struct buffer *why)
 {
-    const char *colon = strrchr(text_of(field), ':');
-    const char *port = colon ? colon + 1 : "";
-    bool valid = *port && !port[strspn(port, "0123456789")] && strtoul(port, NULL, 10) <= 65535;
-
-    return require(valid,
-                   "expected HOST:PORT with a port up to 65535, such as 127.0.0.1:9145, "
-                   "or off",
-                   why);
+    return metrics_address_check(text_of(field), why);
 }

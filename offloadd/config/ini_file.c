@@ -60,7 +60,15 @@ static int on_assignment(void *user, const char *section, const char *name, cons
     if (!*name || strpbrk(name, BLANKS))
         return 0;
     memcpy(copy, value, strlen(value) + 1);
-    draft_add(reader->draft, reader->origin, reader->section, name, bare_value(copy));
+    const char *bare = bare_value(copy);
+    const char *dropped = value + (bare - copy) + strlen(bare);
+    if (bare == copy && strchr(bare, '$') && strchr(dropped, '$'))
+        draft_fail(
+            reader->draft, reader->origin, setting_find(name),
+            "\"%.80s\" may be a comment or part of the value; put the value in single quotes",
+            dropped);
+    else
+        draft_add(reader->draft, reader->origin, reader->section, name, bare);
     return 1;
 }
 
@@ -158,12 +166,6 @@ static void read_line(struct reader *reader, struct text text)
         draft_fail(reader->draft, reader->origin, NULL,
                    "the line is too long: %zu bytes, and the limit is %d", text.len,
                    CONFIG_LINE_MAX);
-        return;
-    }
-    if (memmem(text.ptr, text.len, "\xc2\xa0", 2) && !memchr(text.ptr, '/', text.len) &&
-        !memchr(text.ptr, '#', text.len) && !memchr(text.ptr, '$', text.len)) {
-        draft_fail(reader->draft, reader->origin, NULL,
-                   "the line holds a no-break space (U+00A0); type a plain space instead");
         return;
     }
     memcpy(line, text.ptr, text.len);

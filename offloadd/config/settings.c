@@ -112,10 +112,10 @@ const struct setting settings[] = {
     {GLOBAL(access_log_format, "Observing"), .kind = SETTING_TEXT, .initial = "combined",
      .form = "`combined`, `json`, or a template of `$variables`", .check = check_log_format,
      .doc = "What a line holds."},
-    {GLOBAL(access_log_buffer, "Observing"), .kind = SETTING_SIZE, .fixed = true, .initial = "1m",
-     .min = "0", .max = "1g", .words = {{"off", 0}},
-     .doc = "Each worker's buffer for lines that wait to be written; 0 writes each line by "
-            "itself."},
+    {GLOBAL(access_log_buffer, "Observing"), .kind = SETTING_SIZE, .fixed = true, .initial = "256k",
+     .min = "0", .max = "64m", .words = {{"off", 0}},
+     .doc =
+         "A worker's lines are written once this many bytes wait; 0 writes each line by itself."},
     {GLOBAL(access_log_flush, "Observing"), .kind = SETTING_DURATION, .initial = "1s", .min = "1ms",
      .max = "1d", .doc = "The longest that a line waits in the buffer."},
     {GLOBAL(hugepages, "Observing"), .kind = SETTING_CHOICE, .fixed = true, .initial = "auto",

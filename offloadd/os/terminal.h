@@ -3,5 +3,5 @@
 
 #include "protocol/buffer.h"
 
-/* Appends `text` with control characters, direction marks and broken UTF-8 as \xNN. */
+/* Appends `text` with controls, direction marks, disguised blanks and broken UTF-8 as \xNN. */
 void terminal_add_text(struct buffer *out, struct text text);
