@@ -123,7 +123,9 @@ static const char *enter_path_section(struct reader *reader, char *written)
 
 static const char *enter_section(struct reader *reader, char *header)
 {
-    char *closing = strchr(header, ']');
+    char *quote = header + strcspn(header, "\"']");
+    char *end_quote = *quote == '"' || *quote == '\'' ? strchr(quote + 1, *quote) : NULL;
+    char *closing = strchr(end_quote ? end_quote : header, ']');
 
     while (closing && !is_empty_or_comment(closing + 1))
         closing = strchr(closing + 1, ']');
@@ -138,7 +140,8 @@ static const char *enter_section(struct reader *reader, char *header)
         return NULL;
     if (strcspn(header, BLANKS) != 4 || strncasecmp(header, "path", 4) != 0)
         return "unknown section; the sections are [path /prefix] and [global]";
-    return enter_path_section(reader, bare_value(header + 4 + strspn(header + 4, BLANKS)));
+    char *prefix = header + 4 + strspn(header + 4, BLANKS);
+    return enter_path_section(reader, prefix == quote ? bare_value(prefix) : prefix);
 }
 
 static void read_statement(struct reader *reader, char *line)

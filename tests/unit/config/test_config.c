@@ -239,7 +239,8 @@ static void sections_inherit_in_any_order(void **state)
                                  "[path /no//./a]\nlimit_rate = 1\n"
                                  "[path /no/" HUNDRED "]\nlimit_rate = 3\n"
                                  "[path \"/no/a [b] #1\"]\nlimit_rate = 4\n"
-                                 "[path /no/a]\nlimit_rate_after = 10\n"
+                                 "[path /no/a #2]\nlimit_rate = 5\n"
+                                 "[path /no/a] # it's [this]\nlimit_rate_after = 10\n"
                                  "[global]\nsend_timeout = 5s\n");
 
     (void)state;

@@ -1,0 +1,62 @@
+"""`offloadd upgrade`."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import MIB, assert_same, make_file
+from tests.support.net import readable
+from tests.support.wait import PATIENCE
+
+
+@pytest.fixture
+def upgrade(cleanup):
+    """upgrade(daemon) gives the finished command and the pid that now serves, which ends with us."""
+
+    def stop(pidfd):
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        assert readable(pidfd, PATIENCE)
+        os.close(pidfd)
+
+    def run(daemon, **options):
+        command = daemon.spawn("upgrade", **options)
+        command.wait()
+        pid = daemon.status()["pid"]
+        if pid != daemon.pid:
+            cleanup.callback(stop, os.pidfd_open(pid))
+        return command, pid
+
+    return run
+
+
+def test_the_new_process_serves_with_the_flags_given(start_daemon, workdir, upgrade):
+    daemon = start_daemon(config="io_threads = 3\n")
+    content = make_file(workdir / "f", MIB)
+    download = daemon.stall(workdir / "f")
+    command, pid = upgrade(daemon, workers=3)
+
+    assert command.wait() == 0, command.output()
+    assert daemon.server.wait() == 0
+    assert os.getsid(pid) == pid != daemon.pid
+    assert Path(f"/proc/{pid}/comm").read_text() == "offloadd\n"
+    assert (daemon.status()["workers"], daemon.status()["io"]["threads"]) == (3, 3)
+    assert_same(download.finish().body, content)
+
+
+def test_a_failure_is_explained_and_the_old_daemon_carries_on(daemon, upgrade):
+    command, pid = upgrade(daemon, io="fast")
+    assert (command.wait(), pid) == (1, daemon.pid)
+    assert '"fast" is not valid' in command.output()
+    assert "the upgrade failed" in command.output()
+
+
+def test_the_watchdog_passes_to_the_new_process(start_daemon, upgrade):
+    daemon = start_daemon()
+    daemon.take_over(env={"WATCHDOG_USEC": 30_000_000})
+    _, pid = upgrade(daemon, env={"MAINPID": daemon.pid, "WATCHDOG_PID": daemon.pid})
+    variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    assert [v for v in variables if v.startswith(b"WATCHDOG_")] == [b"WATCHDOG_USEC=30000000"]
