@@ -32,8 +32,6 @@ static void add_origin(struct draft *draft, struct origin origin, const struct s
         variable_name(variable, setting);
         buffer_printf(draft->errors, "%s: ", variable);
     }
-    if (setting)
-        buffer_printf(draft->errors, "%s: ", setting->name);
 }
 
 void draft_fail(struct draft *draft, struct origin origin, const struct setting *setting,
@@ -54,6 +52,8 @@ void draft_fail(struct draft *draft, struct origin origin, const struct setting 
     if (line.len > 0 && cause[line.len - 1] == '\n')
         line.len--;
     add_origin(draft, origin, setting);
+    if (setting && strncmp(cause, setting->name, strlen(setting->name)) != 0)
+        buffer_printf(draft->errors, "%s: ", setting->name);
     terminal_add_text(draft->errors, line);
     buffer_add_string(draft->errors, "\n");
 }

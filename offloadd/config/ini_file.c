@@ -51,6 +51,14 @@ static char *bare_value(char *value)
     return value;
 }
 
+static bool has_stray_quote(const char *value)
+{
+    if (*value == '"' || *value == '\'')
+        return !strchr(value + 1, *value);
+    /* U+2018 to U+201F */
+    return strncmp(value, "\xe2\x80", 2) == 0 && ((unsigned char)value[2] & 0xf8) == 0x98;
+}
+
 static int on_assignment(void *user, const char *section, const char *name, const char *value)
 {
     struct reader *reader = user;
@@ -67,6 +75,10 @@ static int on_assignment(void *user, const char *section, const char *name, cons
             reader->draft, reader->origin, setting_find(name),
             "\"%.80s\" may be a comment or part of the value; put the value in single quotes",
             dropped);
+    else if (has_stray_quote(value))
+        draft_fail(
+            reader->draft, reader->origin, setting_find(name),
+            "the value's opening quote is curly or never closed; use a pair of plain quotes");
     else
         draft_add(reader->draft, reader->origin, reader->section, name, bare);
     return 1;
@@ -157,6 +169,20 @@ static void read_statement(struct reader *reader, char *line)
     }
 }
 
+/* Text copied from a web page has no-break spaces. After a quote they are left as they are. */
+static void copy_with_plain_spaces(char *line, struct text text)
+{
+    bool quoted = false;
+
+    for (size_t i = 0; i < text.len; i++) {
+        bool no_break = !quoted && i + 1 < text.len && memcmp(text.ptr + i, "\xc2\xa0", 2) == 0;
+        quoted |= text.ptr[i] == '"' || text.ptr[i] == '\'';
+        *line++ = (char)(no_break ? ' ' : text.ptr[i]);
+        i += no_break;
+    }
+    *line = '\0';
+}
+
 static void read_line(struct reader *reader, struct text text)
 {
     char line[CONFIG_LINE_MAX + 1];
@@ -171,9 +197,9 @@ static void read_line(struct reader *reader, struct text text)
                    CONFIG_LINE_MAX);
         return;
     }
-    memcpy(line, text.ptr, text.len);
-    line[text.len] = '\0';
-    read_statement(reader, line);
+    copy_with_plain_spaces(line, text);
+    if (!is_empty_or_comment(line))
+        read_statement(reader, line + strspn(line, BLANKS));
 }
 
 /* A line ends in LF, CRLF or CR. */

@@ -50,7 +50,7 @@ static void add_row(struct buffer *out, const struct setting *setting)
         buffer_printf(out, "`%s` | ", setting->initial);
     else
         buffer_add_string(out, "none | ");
-    value_describe(out, setting, "`");
+    value_describe(out, setting);
     buffer_printf(out, " | %s |\n", setting->doc);
 }
 

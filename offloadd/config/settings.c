@@ -11,6 +11,8 @@
     .name = #field, .area = (heading), .offset = offsetof(struct path_config, field),              \
     .per_path = true
 
+static const char *const log_targets[] = {"off", NULL};
+static const char *const log_formats[] = {"combined", "json", NULL};
 static const char *const hugepages_names[] = {"auto", "explicit", "transparent", "off", NULL};
 
 const struct setting settings[] = {
@@ -106,12 +108,12 @@ const struct setting settings[] = {
     {GLOBAL(io_queue, "Disk"), .kind = SETTING_COUNT, .fixed = true, .initial = "1024", .min = "1",
      .max = "1000000", .doc = "Disk jobs that may wait for a thread, shared out per device."},
 
-    {GLOBAL(access_log, "Observing"), .kind = SETTING_TEXT, .initial = "-",
+    {GLOBAL(access_log, "Observing"), .kind = SETTING_TEXT, .initial = "-", .choices = log_targets,
      .form = "a path, `-` for standard output, or `off`",
      .doc = "Where each transfer's line goes. SIGUSR1 reopens it."},
     {GLOBAL(access_log_format, "Observing"), .kind = SETTING_TEXT, .initial = "combined",
-     .form = "`combined`, `json`, or a template of `$variables`", .check = check_log_format,
-     .doc = "What a line holds."},
+     .choices = log_formats, .form = "`combined`, `json`, or a template of `$variables`",
+     .check = check_log_format, .doc = "What a line holds."},
     {GLOBAL(access_log_buffer, "Observing"), .kind = SETTING_SIZE, .fixed = true, .initial = "256k",
      .min = "0", .max = "64m", .words = {{"off", 0}},
      .doc =

@@ -29,8 +29,8 @@ struct setting {
     bool fixed;                      /* a reload cannot change it */
     const char *initial, *min, *max; /* as a user would write them */
     struct setting_word words[2];
-    const char *const *choices;
-    const char *form; /* how the reference describes text */
+    const char *const *choices; /* under SETTING_TEXT, keywords that may be in any case */
+    const char *form;           /* how the reference describes text */
     /* Judges the parsed field further, and appends the cause to `why`. */
     bool (*check)(const void *field, struct buffer *why);
 };

@@ -62,7 +62,14 @@ void value_add_size(struct buffer *out, uint64_t bytes)
     buffer_add_string(out, unit->suffix);
 }
 
-void value_describe(struct buffer *out, const struct setting *setting, const char *quote)
+static void add_choices(struct buffer *out, const char *const *choices)
+{
+    buffer_printf(out, "`%s`", choices[0]);
+    for (size_t i = 1; choices[i]; i++)
+        buffer_printf(out, "%s`%s`", choices[i + 1] ? ", " : " or ", choices[i]);
+}
+
+void value_describe(struct buffer *out, const struct setting *setting)
 {
     static const char *const nouns[] = {[SETTING_COUNT] = "a number",
                                         [SETTING_SIZE] = "a size",
@@ -72,17 +79,14 @@ void value_describe(struct buffer *out, const struct setting *setting, const cha
     if (setting->form)
         buffer_add_string(out, setting->form);
     else if (setting->kind == SETTING_SWITCH)
-        buffer_printf(out, "%son%s or %soff%s", quote, quote, quote, quote);
-    else if (setting->kind != SETTING_CHOICE)
+        buffer_add_string(out, "`on` or `off`");
+    else if (setting->kind == SETTING_CHOICE)
+        add_choices(out, setting->choices);
+    else
         buffer_printf(out, "%s from %s to %s", nouns[setting->kind], setting->min, setting->max);
-    for (const char *const *choice = setting->choices; choice && *choice; choice++) {
-        if (choice != setting->choices)
-            buffer_add_string(out, choice[1] ? ", " : " or ");
-        buffer_printf(out, "%s%s%s", quote, *choice, quote);
-    }
     for (size_t i = 0; i < ARRAY_LEN(setting->words); i++)
         if (setting->words[i].word && *setting->words[i].word)
-            buffer_printf(out, ", or %s%s%s", quote, setting->words[i].word, quote);
+            buffer_printf(out, ", or `%s`", setting->words[i].word);
 }
 
 static bool parse_ranged(const struct setting *setting, const char *text, uint64_t *field)
@@ -144,6 +148,15 @@ static const struct setting_word *find_word(const struct setting *setting, const
     return NULL;
 }
 
+static const char *spell_keyword(const struct setting *setting, const char *text)
+{
+    unsigned index = 0;
+
+    if (setting->choices && parse_choice(setting->choices, text, &index))
+        return setting->choices[index];
+    return text;
+}
+
 static bool parse_kind(const struct setting *setting, const char *text, void *field)
 {
     switch (setting->kind) {
@@ -172,14 +185,14 @@ bool value_parse(const struct setting *setting, const char *text, void *field, s
     }
     if (!parse_kind(setting, text, field)) {
         buffer_printf(why, "\"%.80s\" is not valid; expected ", text);
-        value_describe(why, setting, "");
+        value_describe(why, setting);
         if (setting->kind == SETTING_SIZE)
             buffer_add_string(why, " (whole numbers; units k, m, g, t)");
         if (setting->kind == SETTING_DURATION)
             buffer_add_string(why, " (whole numbers; units ms, s, m, h, d)");
         return false;
     }
-    if (setting->kind == SETTING_TEXT && !store_text(text, field, why))
+    if (setting->kind == SETTING_TEXT && !store_text(spell_keyword(setting, text), field, why))
         return false;
     return !setting->check || setting->check(field, why);
 }

@@ -7,8 +7,8 @@
 bool value_parse_number(enum setting_kind kind, const char *text, uint64_t *number);
 /* Appends a size in the largest unit that divides it. */
 void value_add_size(struct buffer *out, uint64_t bytes);
-/* Appends what the setting takes, with `quote` on both sides of each literal. */
-void value_describe(struct buffer *out, const struct setting *setting, const char *quote);
+/* Appends what the setting takes, with literals in backticks. */
+void value_describe(struct buffer *out, const struct setting *setting);
 
 /* Not for SETTING_ROOT. Returns false with the cause in `why`; the field is then only fit to free.
  */

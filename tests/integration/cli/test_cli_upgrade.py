@@ -14,7 +14,7 @@ from tests.support.wait import PATIENCE
 
 @pytest.fixture
 def upgrade(cleanup):
-    """upgrade(daemon) gives the finished command and the pid that now serves, which ends with us."""
+    """upgrade(daemon) gives the finished command, and the pid that now serves."""
 
     def stop(pidfd):
         with contextlib.suppress(ProcessLookupError):

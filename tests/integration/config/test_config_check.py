@@ -18,7 +18,7 @@ def test_every_mistake_is_listed_with_its_line(workdir, word):
     assert result.returncode == 1
     first, second = result.stderr.splitlines()
     assert first == f'offloadd: {path}:2: unknown setting "limit_rat"; did you mean "limit_rate"?'
-    assert second.startswith(f'offloadd: {path}:5: io: "fast" is not valid; expected auto, ')
+    assert second.startswith(f'offloadd: {path}:5: io: "fast" is not valid; expected `auto`, ')
 
 
 @pytest.mark.parametrize(

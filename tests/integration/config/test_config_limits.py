@@ -14,7 +14,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 @pytest.fixture
 def inside_cgroup(workdir, cleanup):
-    """inside_cgroup(controller, v1, v2) gives a wrapper that runs a command in a new child cgroup."""
+    """inside_cgroup(controller, v1, v2) gives a wrapper that enters a new child cgroup."""
 
     def make(controller, v1, v2):
         lines = Path("/proc/self/cgroup").read_text().splitlines()
