@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-#include <uv.h>
 
-#include "offloadd/observe/background.h"
 #include "offloadd/observe/counters.h"
 #include "offloadd/observe/log_ring.h"
 #include "offloadd/observe/notice.h"
+#include "offloadd/os/clock.h"
+#include "offloadd/os/thread.h"
 
 #define RING_MIN (2 * MIB)
 #define FLUSHES_PER_RING 4
@@ -55,7 +55,7 @@ struct log_writer {
 
 static uint64_t now_ms(void)
 {
-    return uv_hrtime() / 1000000;
+    return clock_now() / MILLISECOND;
 }
 
 static void wake(const struct log_writer *writer)
@@ -360,7 +360,7 @@ static bool start_thread(struct log_writer *writer, struct buffer *errors)
     writer->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int error =
-        writer->wake_fd < 0 ? -errno : background_start(&writer->thread, "access-log", run, writer);
+        writer->wake_fd < 0 ? -errno : thread_start(&writer->thread, "access-log", run, writer);
     if (error)
         buffer_printf(errors, "cannot start the access log's writer: %s\n", strerror(-error));
     return error == 0;
@@ -392,7 +392,7 @@ void log_writer_stop(struct log_writer *writer)
 {
     writer->stop = true;
     wake(writer);
-    if (background_join(writer->thread, STOP_JOIN_SECONDS))
+    if (thread_join_within(writer->thread, STOP_JOIN_SECONDS))
         writer_free(writer);
     else
         notice("access log: a write is stuck, so the lines behind it are lost");

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "offloadd/observe/background.h"
 #include "offloadd/observe/line.h"
+#include "offloadd/os/thread.h"
 
 #define MESSAGE_MAX 1000 /* so that even with every byte escaped a pipe keeps it whole */
 #define LINE_BYTES 4096
@@ -87,7 +87,7 @@ void notice_start(void)
 {
     pthread_mutex_lock(&queue.lock);
     if (!queue.running)
-        queue.running = background_start(&queue.thread, "notices", write_queue, NULL) == 0;
+        queue.running = thread_start(&queue.thread, "notices", write_queue, NULL) == 0;
     pthread_mutex_unlock(&queue.lock);
 }
 
@@ -99,7 +99,7 @@ void notice_stop(void)
     pthread_cond_signal(&queue.changed);
     pthread_mutex_unlock(&queue.lock);
     if (was_running)
-        background_join(queue.thread, STOP_SECONDS);
+        thread_join_within(queue.thread, STOP_SECONDS);
 }
 
 /* Returns false if there is no thread to write it. */
