@@ -1,16 +1,14 @@
 /* doctor_daemon.c: the daemon's socket, its state and its fd limit. */
-#include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "offloadd/cli/daemon_process.h"
 #include "offloadd/cli/doctor.h"
 #include "offloadd/os/limits.h"
 #include "offloadd/os/path.h"
-#include "offloadd/os/read_file.h"
 
 #define FDS_WANTED 16384
 
@@ -60,29 +58,10 @@ static void examine_socket(struct findings *findings, const char *path)
         examine_way_to_socket(findings, path, status.st_gid);
 }
 
-/* UNKNOWN if we cannot see the process: in another pid namespace, its number means another. */
-static uint64_t fd_limit_of(uint64_t pid)
-{
-    static const char label[] = "Max open files";
-    struct buffer contents = {0};
-    uint64_t limit = UNKNOWN;
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/comm", pid);
-    if (read_file(&contents, path, KIB) == 0 && strstr(buffer_string(&contents), "offloadd")) {
-        snprintf(path, sizeof path, "/proc/%" PRIu64 "/limits", pid);
-        read_file(&contents, path, 16 * KIB);
-        const char *line = strstr(buffer_string(&contents), label);
-        if (line)
-            limit = strtoull(line + strlen(label), NULL, 10);
-    }
-    buffer_free(&contents);
-    return limit;
-}
-
 static void examine_fd_limit(struct findings *findings, const msgpack_object *status)
 {
-    uint64_t limit = status ? fd_limit_of(wire_get_uint(status, "pid", 0)) : UNKNOWN;
+    uint64_t limit =
+        daemon_process_number(wire_get_uint(status, "pid", 0), "limits", "Max open files");
     const char *whose = limit == UNKNOWN ? "a daemon started from here" : "the daemon";
 
     if (limit == UNKNOWN)

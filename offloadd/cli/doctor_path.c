@@ -14,6 +14,11 @@
 #define ENTRIES_MAX 10000
 #define BLOCK (64 * KIB)
 
+static bool is_worth_trying(const FTSENT *entry)
+{
+    return entry->fts_statp->st_size > 0 && access(entry->fts_path, R_OK) == 0;
+}
+
 /* Only a file can answer, and making one would be a change. */
 static bool find_file(char found[PATH_MAX], const char *path)
 {
@@ -25,8 +30,7 @@ static bool find_file(char found[PATH_MAX], const char *path)
     if (!walk)
         return false;
     for (int seen = 0; !*found && seen < ENTRIES_MAX && (entry = fts_read(walk)); seen++)
-        if (entry->fts_info == FTS_F &&
-            (entry->fts_level == 0 || access(entry->fts_path, R_OK) == 0))
+        if (entry->fts_info == FTS_F && (entry->fts_level == 0 || is_worth_trying(entry)))
             snprintf(found, PATH_MAX, "%s", entry->fts_path);
     fts_close(walk);
     return *found != '\0';
@@ -73,7 +77,7 @@ static void unreadable(struct findings *findings, const char *path, int error)
 
 void doctor_examine_path(struct findings *findings, const char *path)
 {
-    struct file_facts facts;
+    struct file_facts facts = {0};
     char file[PATH_MAX];
 
     if (access(path, R_OK) < 0) {

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "offloadd/cli/client.h"
+#include "offloadd/cli/daemon_process.h"
 #include "offloadd/cli/output.h"
 #include "offloadd/os/clock.h"
 #include "offloadd/os/read_file.h"
@@ -23,6 +24,21 @@ static pid_t serving_pid(struct client *client)
     if (!client_connect(client))
         return 0;
     return (pid_t)wire_get_uint(client_call(client, WIRE_OP_STATUS, NULL, 0), "pid", 0);
+}
+
+/* Else one run under sudo would leave the daemon serving as root. */
+static bool keeps_user(struct client *client)
+{
+    uint64_t uid = daemon_process_number((uint64_t)serving_pid(client), "status", "\nUid:");
+
+    if (uid == UNKNOWN || uid == getuid())
+        return true;
+    buffer_free(&client->error);
+    buffer_printf(&client->error,
+                  "the daemon runs as uid %u, so upgrade it as that user or through its service "
+                  "manager; to change its user, run offloadd --takeover",
+                  (unsigned)uid);
+    return false;
 }
 
 /* systemd names its watchdog's period only to the first process, yet expects it of the next. */
@@ -119,6 +135,8 @@ int command_upgrade(const struct invocation *invocation)
     if (!client_locate(&client, invocation))
         return client_finish(&client, false);
     client.timeout_ms = ASK_TIMEOUT_MS;
+    if (!keeps_user(&client))
+        return client_finish(&client, false);
     signal(SIGCHLD, SIG_DFL); /* If our parent ignored it, we could not wait for the child. */
 
     int error = start_successor(&child, &invocation->daemon.sources);

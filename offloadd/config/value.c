@@ -62,6 +62,20 @@ void value_add_size(struct buffer *out, uint64_t bytes)
     buffer_add_string(out, unit->suffix);
 }
 
+static const char *noun_of(enum setting_kind kind)
+{
+    switch (kind) {
+    case SETTING_SIZE:
+        return "a size";
+    case SETTING_DURATION:
+        return "a time";
+    case SETTING_MODE:
+        return "an octal mode";
+    default:
+        return "a number";
+    }
+}
+
 static void add_choices(struct buffer *out, const char *const *choices)
 {
     buffer_printf(out, "`%s`", choices[0]);
@@ -71,11 +85,6 @@ static void add_choices(struct buffer *out, const char *const *choices)
 
 void value_describe(struct buffer *out, const struct setting *setting)
 {
-    static const char *const nouns[] = {[SETTING_COUNT] = "a number",
-                                        [SETTING_SIZE] = "a size",
-                                        [SETTING_DURATION] = "a time",
-                                        [SETTING_MODE] = "an octal mode"};
-
     if (setting->form)
         buffer_add_string(out, setting->form);
     else if (setting->kind == SETTING_SWITCH)
@@ -83,7 +92,7 @@ void value_describe(struct buffer *out, const struct setting *setting)
     else if (setting->kind == SETTING_CHOICE)
         add_choices(out, setting->choices);
     else
-        buffer_printf(out, "%s from %s to %s", nouns[setting->kind], setting->min, setting->max);
+        buffer_printf(out, "%s from %s to %s", noun_of(setting->kind), setting->min, setting->max);
     for (size_t i = 0; i < ARRAY_LEN(setting->words); i++)
         if (setting->words[i].word && *setting->words[i].word)
             buffer_printf(out, ", or `%s`", setting->words[i].word);

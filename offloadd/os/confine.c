@@ -57,17 +57,23 @@ static void allow_parent(struct ruleset *rules, const char *path, uint64_t acces
     allow(rules, parent, access);
 }
 
+/* Such as /dev/stdout, whose directory must not be opened up. */
+static bool is_device_or_fd(const char *path)
+{
+    struct text text = text_from(path);
+
+    return path_is_beneath(text, "/proc") ||
+           (path_is_beneath(text, "/dev") && !path_is_beneath(text, "/dev/shm"));
+}
+
 /* A rule holds to an inode, so a file that is replaced or rotated needs one on its directory. */
 static void allow_replaceable(struct ruleset *rules, const char *path, uint64_t access)
 {
     char real[PATH_MAX];
 
-    if (path_is_beneath(text_from(path), "/dev") || path_is_beneath(text_from(path), "/proc")) {
-        struct stat status;
-        if (stat(path, &status) == 0 && !path_is_beneath(text_from(path), "/dev/shm")) {
-            allow(rules, path, access);
-            return;
-        }
+    if (is_device_or_fd(path)) {
+        allow(rules, path, access);
+        return;
     }
     allow_parent(rules, path, access);
     if (realpath(path, real))
@@ -77,9 +83,8 @@ static void allow_replaceable(struct ruleset *rules, const char *path, uint64_t 
 static void allow_needs(struct ruleset *rules, const struct config *config, const char *config_file)
 {
     /* All of /proc, as a rule on /proc/self lapses when the kernel drops its cached inode. */
-    static const char *const system_files[] = {"/proc",          "/sys/kernel/mm",
-                                               "/etc/localtime", "/etc/group",
-                                               "/etc/hosts",     "/etc/nsswitch.conf"};
+    static const char *const system_files[] = {"/proc", "/sys/kernel/mm", "/etc/localtime",
+                                               "/etc/group", "/etc/nsswitch.conf"};
 
     for (size_t i = 0; i < ARRAY_LEN(system_files); i++)
         allow(rules, system_files[i], ACCESS_READ);
@@ -91,8 +96,7 @@ static void allow_needs(struct ruleset *rules, const struct config *config, cons
     if (config_logs_to_file(config))
         allow_replaceable(rules, config->access_log,
                           LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG);
-    allow_parent(rules, config->socket,
-                 LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_REMOVE_FILE);
+    allow_parent(rules, config->socket, LANDLOCK_ACCESS_FS_REMOVE_FILE);
 }
 
 static int ruleset_create(void)

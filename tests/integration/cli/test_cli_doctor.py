@@ -122,12 +122,14 @@ def test_dropped_packets_are_found(daemon):
 
 def test_the_kernels_counters_are_judged(daemon, workdir):
     files = {
-        "/proc/$$/net/snmp": "Ip: A\nIp: 1\nTcp: MaxConn OutSegs RetransSegs\nTcp: -1 20000 900\n",
         "/proc/vmstat": "allocstall_normal 90\nallocstall_movable 30\npgscan_kswapd 1000\n"
         "pgscan_direct 500\npgscan_direct_throttle 7\n",
         "/proc/meminfo": "HugePages_Total:       0\nHugePages_Free:        0\n",
     }
-    script = "mount -t tmpfs none /sys/kernel/mm\n"
+    (workdir / "snmp").write_text(
+        "Ip: A\nIp: 1\nTcp: MaxConn OutSegs RetransSegs\nTcp: -1 20000 900\n"
+    )
+    script = f"mount -t tmpfs none /sys/kernel/mm\nmount --bind {workdir} /proc/$$/net\n"
     for number, (path, text) in enumerate(files.items()):
         (workdir / str(number)).write_text(text)
         script += f"mount --bind {workdir}/{number} {path}\n"

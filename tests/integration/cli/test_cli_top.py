@@ -66,6 +66,7 @@ def top(daemon, terminal, start_server):
 def test_plain_text_shows_transfers_and_groups(daemon, source):
     policy = {"group": "g\x1b]0;x\x07", "group_rate": 50 * MIB}
     download = daemon.stall(source, file=b"/a\x1b[2J\xff.bin", peer="192.0.2.1\r", policy=policy)
+    download.read(2000)  # The head alone names no engine.
     summary, group, heading, row = daemon.cli("top").stdout.splitlines()
     assert summary.startswith("1 transfer, ")
     assert group.startswith(rf"group g\x1B]0;x\x07 (uid {os.geteuid()}): 1 active")

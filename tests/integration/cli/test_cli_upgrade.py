@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.files import MIB, assert_same, make_file
 from tests.support.net import readable
+from tests.support.process import needs_root
 from tests.support.wait import PATIENCE
 
 
@@ -52,6 +53,15 @@ def test_a_failure_is_explained_and_the_old_daemon_carries_on(daemon, upgrade):
     assert (command.wait(), pid) == (1, daemon.pid)
     assert '"fast" is not valid' in command.output()
     assert "the upgrade failed" in command.output()
+
+
+@needs_root
+def test_root_does_not_take_the_daemon_from_its_user(start_daemon, upgrade):
+    daemon = start_daemon(uid=23456)
+    daemon.uid = None
+    command, pid = upgrade(daemon)
+    assert (command.wait(), pid) == (1, daemon.pid)
+    assert "runs as uid 23456" in command.output()
 
 
 def test_the_watchdog_passes_to_the_new_process(start_daemon, upgrade):

@@ -2,12 +2,14 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.build import REPO, program
 from tests.support.command import offloadd
 from tests.support.files import KIB, make_file
+from tests.support.process import as_user, needs_root
 
 
 @pytest.mark.parametrize("word", ["check", "-t"])
@@ -46,6 +48,20 @@ def test_the_daemon_does_not_start_on_a_mistake(workdir):
     assert result.returncode == 1
     assert '"fast" is not valid' in result.stderr
     assert not (workdir / "s").exists()
+
+
+@needs_root
+def test_an_algorithm_that_this_user_may_not_choose(start_daemon):
+    available, allowed = (
+        set(Path(f"/proc/sys/net/ipv4/tcp_{kind}_congestion_control").read_text().split())
+        for kind in ("available", "allowed")
+    )
+    if available == allowed:
+        pytest.skip("this kernel restricts no congestion control")
+    words = "check", "--set", f"tcp_congestion={min(available - allowed)}"
+    result = start_daemon(uid=23456).cli(*words, **as_user(23456))
+    assert result.returncode == 1
+    assert "tcp_allowed_congestion_control" in result.stderr
 
 
 def test_a_flood_of_mistakes_is_cut_short(workdir):

@@ -84,12 +84,20 @@ def test_a_new_root_or_log_directory_needs_a_takeover(confined, workdir):
     replace_config(confined, f"root = {workdir}/other\naccess_log = {workdir}/etc/a.log\n")
     refusal = confined.cli("reload")
     assert refusal.returncode == 1
-    for words in "access_log cannot", "root ", "takeover":
-        assert words in refusal.stderr
+    assert "a takeover applies it" in refusal.stderr
+    for cause in "access_log cannot move", f"root {workdir}/other/ cannot be added":
+        confined.server.wait_output(cause)
 
     confined.take_over()
     assert_same(download.finish().body, content)
     assert_same(confined.get(file=f"{workdir}/other/f").body, content)
+
+
+def test_a_log_named_as_a_device_works(confined, start_daemon, workdir):
+    make_file(workdir / "f", 10)
+    daemon = start_daemon(confine="on", access_log="/dev/stdout")
+    daemon.get(workdir / "f")
+    daemon.server.wait_output('"outcome"')
 
 
 def test_the_socket_is_removed_at_exit(confined):
