@@ -162,6 +162,12 @@ static struct chunk *start_chunk(struct reader *reader, uint64_t offset, uint64_
     return chunk;
 }
 
+/* The kernel reads ahead for these, and a page that two reads hold at once stays in the cache. */
+static bool must_read_in_turn(const struct reader *reader)
+{
+    return read_mode_of(reader) == READ_PAST_CACHE && reader->jobs > 0;
+}
+
 static void read_further(struct reader *reader, uint64_t offset)
 {
     struct read_ahead *ahead = reader->ahead;
@@ -170,7 +176,7 @@ static void read_further(struct reader *reader, uint64_t offset)
     if (count > 0)
         offset = chunk_end(CONTAINER_OF(ahead->chunks.previous, struct chunk, link));
     for (; offset < ahead->run_end && count < ahead->depth; count++) {
-        if (count > 0 && pool_is_tight())
+        if (count > 0 && (pool_is_tight() || must_read_in_turn(reader)))
             return;
         const struct chunk *chunk = start_chunk(reader, offset, ahead->run_end - offset);
         if (!chunk) {

@@ -9,6 +9,20 @@
 /* Most clients close once they have it all, which tells us for free. Only later do we ask. */
 #define CLOSE_EXPECTED_US (10 * MILLISECOND)
 
+static bool is_fastcgi(const struct transfer *transfer)
+{
+    return transfer->framing == WIRE_FRAMING_FASTCGI;
+}
+
+/* Whether, for all we know, only the connection's end tells the client where the body ends. */
+static bool is_close_delimited(const struct transfer *transfer)
+{
+    const struct writer *writer = &transfer->writer;
+
+    return transfer->framing == WIRE_FRAMING_BODY ||
+           (writer->length == UNKNOWN && writer->framer.kind == FRAME_NONE);
+}
+
 /* Every ending passes through here. The source closes first, so `done` finds its locks released. */
 static void report(struct transfer *transfer, uint64_t bytes, int reusable_fd)
 {
@@ -70,7 +84,7 @@ enum step end_abruptly(struct transfer *transfer, enum wire_outcome outcome)
 
     if (transfer->phase == PHASE_LINGERING)
         return finish(transfer);
-    if (transfer->is_fastcgi && !connection->is_tcp && !connection->error &&
+    if (is_fastcgi(transfer) && !connection->is_tcp && !connection->error &&
         transfer->writer.length == UNKNOWN)
         spoil_stream(transfer);
 
@@ -90,7 +104,7 @@ enum step end_for_broken_connection(struct transfer *transfer)
     const struct writer *writer = &transfer->writer;
 
     /* A front may hang up as soon as it has Content-Length bytes, or the head of a HEAD. */
-    if (transfer->is_fastcgi && writer->finished && !writer->head &&
+    if (is_fastcgi(transfer) && writer->finished && !writer->head &&
         writer->length == writer->sent) {
         report(transfer, writer->sent, -1);
         return finish(transfer);
@@ -117,13 +131,13 @@ enum step end_output(struct transfer *transfer)
 {
     struct connection *connection = &transfer->connection;
 
-    if (transfer->outcome != WIRE_COMPLETE && writer_is_close_delimited(&transfer->writer))
+    if (transfer->outcome != WIRE_COMPLETE && is_close_delimited(transfer))
         return end_abruptly(transfer, transfer->outcome);
     if (connection->goes_back)
         return give_back(transfer);
 
     connection_end_output(connection);
-    if (!connection->is_tcp || transfer->is_fastcgi) {
+    if (!connection->is_tcp || is_fastcgi(transfer)) {
         report(transfer, transfer->writer.sent, -1);
         return STEP_CONTINUE;
     }

@@ -47,10 +47,10 @@ struct transfer {
     uint32_t unconfirmed_seen;
     uint16_t status;
     uint8_t phase, outcome, engine; /* `outcome` is what it will be if the rest gets through */
+    uint8_t framing;                /* enum wire_framing */
     uint8_t quiet_checks, retries;
     bool has_seen_unconfirmed : 1;
     bool keep_alive : 1;
-    bool is_fastcgi : 1;
 };
 
 /* transfer.c */

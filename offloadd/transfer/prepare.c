@@ -42,8 +42,8 @@ static bool apply_settings(struct transfer *transfer, const struct opening *open
     transfer->slice = (uint32_t)MIN(settings->sendfile_max_chunk, INT32_MAX);
     transfer->timeout_us = settings->send_timeout * MILLISECOND;
     transfer->connection.goes_back = send->return_connection;
-    transfer->is_fastcgi = send->framing == WIRE_FRAMING_FASTCGI;
-    if (transfer->is_fastcgi)
+    transfer->framing = (uint8_t)send->framing;
+    if (send->framing == WIRE_FRAMING_FASTCGI)
         transfer->writer.framer = (struct framer){FRAME_FASTCGI, send->fastcgi_id, false};
 
     transfer->pacer.own.rate = policy->rate != UNKNOWN ? policy->rate : settings->limit_rate;

@@ -15,7 +15,7 @@ void transfer_save(const struct transfer *transfer, struct state_writer *writer)
     wire_pair_uint(out, "engine", transfer->engine);
     wire_pair_uint(out, "engine_lead", (uint64_t)transfer->engine_lead);
     wire_pair_bool(out, "keep_alive", transfer->keep_alive);
-    wire_pair_bool(out, "fastcgi", transfer->is_fastcgi);
+    wire_pair_uint(out, "framing", transfer->framing);
     state_pair_moment(writer, "age", transfer->requested_at);
     state_pair_moment(writer, "quiet", transfer->progress_at);
     wire_pair_uint(out, "first_byte", transfer->first_byte_us);
@@ -51,7 +51,8 @@ static void restore_numbers(struct transfer *transfer, struct state_reader *read
     transfer->engine_lead =
         (int64_t)state_need_uint(reader, saved, "engine_lead", 0, INT64_MAX / 2);
     transfer->keep_alive = wire_get_bool(saved, "keep_alive");
-    transfer->is_fastcgi = wire_get_bool(saved, "fastcgi");
+    transfer->framing =
+        (uint8_t)state_need_uint(reader, saved, "framing", 0, WIRE_FRAMING_COUNT - 1);
     transfer->requested_at = state_need_moment(reader, saved, "age");
     transfer->progress_at = state_need_moment(reader, saved, "quiet");
     transfer->first_byte_us = wire_get_uint(saved, "first_byte", UNKNOWN);

@@ -28,7 +28,9 @@ static void rest_source(struct transfer *transfer)
 
 static enum step wait_for_supply(struct transfer *transfer, enum supply supply)
 {
-    if (supply == SUPPLY_WAIT_PRODUCER)
+    /* A producer may take its time, but a client that has closed looks like one that half-closed.
+     */
+    if (supply == SUPPLY_WAIT_PRODUCER && transfer->connection.input_ended)
         return transfer_wait_timed(transfer, 0);
     if (supply == SUPPLY_RETRY) {
         task_wake_by(&transfer->task, clock_now() + (MILLISECOND << transfer->retries));

@@ -98,11 +98,6 @@ bool writer_owes(const struct writer *writer)
     return writer->head || writer->glue_len > 0;
 }
 
-bool writer_is_close_delimited(const struct writer *writer)
-{
-    return writer->length == UNKNOWN && writer->framer.kind == FRAME_NONE;
-}
-
 enum supply writer_next(struct writer *writer, struct source *source, struct task *task,
                         struct piece *piece)
 {

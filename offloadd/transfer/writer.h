@@ -33,8 +33,6 @@ void writer_free(struct writer *writer);
 bool writer_body_is_out(const struct writer *writer);
 /* Whether head or framing bytes wait to be written. */
 bool writer_owes(const struct writer *writer);
-/* Whether only the connection's end tells the client where the body ends. */
-bool writer_is_close_delimited(const struct writer *writer);
 
 enum supply writer_next(struct writer *writer, struct source *source, struct task *task,
                         struct piece *piece);
