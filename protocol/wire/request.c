@@ -139,7 +139,7 @@ static struct field field_at(const msgpack_object *list, size_t index)
 }
 
 static const struct field *read_fields(struct wire_reader *reader, struct wire_document *document,
-                                       enum key key, size_t *count)
+                                       int key, size_t *count)
 {
     bool is_map = key == KEY_TAGS;
     const char *expected = is_map ? "a map of text to text" : "an array of [name, value] in text";

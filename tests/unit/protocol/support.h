@@ -14,7 +14,7 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define EACH(row, table)                                                                           \
-    for (__typeof__(&(table)[0]) row = (table); row < (table) + ARRAY_LEN(table); row++)
+    for (__typeof__((table)[0]) *(row) = (table); (row) < (table) + ARRAY_LEN(table); (row)++)
 
 #define EXPECT(condition, name)                                                                    \
     do {                                                                                           \
