@@ -32,6 +32,8 @@ struct reader *reader_create(const struct open_file *file, const struct io_polic
         .size = facts->size,
         .stamp = file_facts_stamp(facts),
         .policy = *policy,
+        .cached.probe.leave_no_trace =
+            policy->io == WIRE_IO_AUTO && facts->size >= policy->bypass_size,
     };
     return reader;
 }

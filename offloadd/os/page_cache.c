@@ -20,9 +20,14 @@
 /* The kernel's usual readahead unit, and so the usual size of a hole in the cache. */
 #define SAMPLE_STRIDE (128 * KIB)
 
+static ssize_t read_with(int fd, char *data, size_t size, uint64_t offset, int flags)
+{
+    return preadv2(fd, &(struct iovec){data, size}, 1, (off_t)offset, flags);
+}
+
 ssize_t page_cache_read_now(int fd, char *data, size_t size, uint64_t offset)
 {
-    return preadv2(fd, &(struct iovec){data, size}, 1, (off_t)offset, RWF_NOWAIT);
+    return read_with(fd, data, size, offset, RWF_NOWAIT);
 }
 
 static enum residency sample_byte(struct cache_probe *probe, int fd, uint64_t offset)
@@ -31,7 +36,13 @@ static enum residency sample_byte(struct cache_probe *probe, int fd, uint64_t of
 
     if (probe->no_nowait)
         return RESIDENCY_UNKNOWN;
-    ssize_t count = page_cache_read_now(fd, &byte, 1, offset);
+    ssize_t count = -1;
+    if (probe->leave_no_trace) {
+        count = read_with(fd, &byte, 1, offset, RWF_NOWAIT | RWF_DONTCACHE);
+        probe->leave_no_trace = count >= 0 || errno == EAGAIN;
+    }
+    if (!probe->leave_no_trace)
+        count = page_cache_read_now(fd, &byte, 1, offset);
     if (count < 0 && errno != EAGAIN) {
         probe->no_nowait = true;
         return RESIDENCY_UNKNOWN;
@@ -117,7 +128,7 @@ bool page_cache_fill(int fd, uint64_t offset, uint64_t length)
 
 ssize_t page_cache_read_past(int fd, char *data, size_t size, uint64_t offset)
 {
-    ssize_t count = preadv2(fd, &(struct iovec){data, size}, 1, (off_t)offset, RWF_DONTCACHE);
+    ssize_t count = read_with(fd, data, size, offset, RWF_DONTCACHE);
 
     if (count >= 0 || errno != EOPNOTSUPP)
         return count;

@@ -11,9 +11,9 @@ enum residency {
     RESIDENCY_UNKNOWN
 };
 
-/* What a file has refused so far, so that it is not asked again. Starts as zeroes. */
 struct cache_probe {
-    bool no_cachestat, no_nowait;
+    bool leave_no_trace; /* what a miss reads in should not stay, nor the readahead it sets off */
+    bool no_cachestat, no_nowait; /* refused so far, and not asked again */
 };
 
 /* Once, before any thread fills the cache. */

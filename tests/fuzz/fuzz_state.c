@@ -1,0 +1,79 @@
+/* Takeover state: whatever it says, restoring either fails or gives transfers that save again. */
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "offloadd/control/estate.h"
+#include "offloadd/control/quota.h"
+#include "offloadd/control/workers.h"
+#include "offloadd/os/clock.h"
+#include "tests/fuzz/fuzz.h"
+
+#define FD_COUNT 48
+
+static int start_once(void)
+{
+    static const struct config_sources sources = {0};
+    struct buffer errors = {0};
+    int pair[2];
+
+    the_daemon.config = config_load(&sources, &errors);
+    assert(the_daemon.config);
+    int failed = workers_create(the_daemon.config) || socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
+    assert(!failed);
+    return pair[0];
+}
+
+static void check_saves_again(const struct transfer *transfer)
+{
+    struct state_writer writer = {.now = clock_now()};
+    struct wire_document document;
+    struct wire_fault fault;
+
+    transfer_save(transfer, &writer);
+    bool parsed = wire_document_parse(&document, buffer_text(&writer.out), &fault);
+    assert(parsed);
+
+    int *fds = (void *)writer.fds.data;
+    struct state_reader reader = {fds, writer.fds.len / sizeof *fds, writer.now, false};
+    for (size_t i = 0; i < reader.fd_count; i++)
+        fds[i] = dup(fds[i]);
+    struct transfer *copy = transfer_restore(&reader, &document.root, the_daemon.config);
+    assert(copy && transfer_id(copy) == transfer_id(transfer));
+    for (size_t i = 0; i < reader.fd_count; i++)
+        assert(fds[i] == -1);
+
+    transfer_discard(copy);
+    wire_document_free(&document);
+    buffer_free(&writer.out);
+    buffer_free(&writer.fds);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static int socket = -1;
+    int fds[FD_COUNT], numbers[FD_COUNT];
+    struct state_reader reader = {fds, FD_COUNT, clock_now(), false};
+    struct estate estate;
+
+    if (socket < 0)
+        socket = start_once();
+    /* A socket will do for any fd, as nothing is read or written before the start. */
+    for (size_t i = 0; i < FD_COUNT; i++)
+        numbers[i] = fds[i] = dup(socket);
+
+    if (estate_restore(&estate, &reader, (struct text){(const char *)data, size})) {
+        for (size_t i = 0; i < estate.transfer_count; i++)
+            check_saves_again(estate.transfers[i].transfer);
+        estate_discard(&estate);
+    }
+
+    assert(quota_transfers() == 0 && the_daemon.peer_count == 0);
+    for (size_t i = 0; i < FD_COUNT; i++) {
+        bool still_open = fcntl(numbers[i], F_GETFD) >= 0;
+        assert(still_open == (fds[i] >= 0));
+        if (still_open)
+            close(fds[i]);
+    }
+    return 0;
+}
