@@ -11,6 +11,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "client_head.h"
 #include "script.h"
 
 struct fpm_context {
@@ -109,12 +110,13 @@ static bool load_apache(void)
 static struct host find_apache(const struct apache_context *context)
 {
     const struct apache_request *request = context->request;
-    int version = SG(request_info).proto_num;
-    if (version >= 2000)
+    const char *protocol = client_head_variable("SERVER_PROTOCOL");
+    /* The version number would not do: mod_http2 leaves it at 1.1. */
+    if (protocol != NULL && strncmp(protocol, "HTTP/2", 6) == 0)
         return obstructed(-1, "http2", "the connection carries HTTP/2; end that in a front server");
     if (!load_apache())
         return obstructed(-1, "unsupported_sapi", "mod_php needs Apache 2.4.48 or later");
-    if (request->main != NULL || version < 1000)
+    if (request->main != NULL || protocol == NULL || strncmp(protocol, "HTTP/1.", 7) != 0)
         return obstructed(-1, "unsupported_sapi", "a subrequest or HTTP/0.9 has no head to send");
 
     int fd = -1;

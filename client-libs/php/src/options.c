@@ -106,7 +106,9 @@ static bool read_pairs(HashTable *array, const char *key, struct offload_request
 static bool read_disposition(HashTable *array, struct offload_request *request)
 {
     zval *value = value_find(array, "disposition");
-    const char *text = value != NULL ? value_text(value, "disposition") : "attachment";
+    if (value == NULL)
+        return true;
+    const char *text = value_text(value, "disposition");
     if (text == NULL)
         return false;
     bool show_inline = strcmp(text, "inline") == 0;
@@ -137,6 +139,7 @@ static bool read_plain_keys(HashTable *array, struct offload_request *request)
     return read_text(array, "filename", request, offload_request_filename) &&
            read_text(array, "peer", request, offload_request_peer) &&
            read_disposition(array, request) && read_policy(array, request) &&
+           read_pairs(array, "headers", request, offload_request_header) &&
            read_pairs(array, "tags", request, offload_request_tag);
 }
 
@@ -176,7 +179,6 @@ bool options_read(struct options *options, HashTable *given, enum options_extra 
         return true;
     return value_check_keys(given, "the options", keys[extra]) && read_status(options) &&
            read_range(options) && read_plain_keys(given, NULL) &&
-           read_pairs(given, "headers", NULL, offload_request_header) &&
            (value_find(given, "context") == NULL || options_context(options) != NULL);
 }
 
@@ -185,11 +187,6 @@ void options_describe(const struct options *options, struct offload_request *req
     read_plain_keys(options->given, request);
     if (options->has_range)
         offload_request_range(request, options->offset, options->length);
-}
-
-void options_describe_headers(const struct options *options, struct offload_request *request)
-{
-    read_pairs(options->given, "headers", request, offload_request_header);
 }
 
 php_stream_context *options_context(const struct options *options)

@@ -21,7 +21,6 @@ struct options {
 /* Checks every value, and throws on a bad one. `given` may be NULL. */
 bool options_read(struct options *options, HashTable *given, enum options_extra extra);
 
-/* All but the status and the headers. */
+/* All but the status. */
 void options_describe(const struct options *options, struct offload_request *request);
-void options_describe_headers(const struct options *options, struct offload_request *request);
 php_stream_context *options_context(const struct options *options);

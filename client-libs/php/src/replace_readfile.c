@@ -12,9 +12,10 @@ static char started_by_ini;
 
 void replace_readfile_start_request(void)
 {
-    php_output_handler *handler = OG(active);
-    if (handler != NULL && zend_string_equals_literal(handler->name, "default output handler"))
-        php_output_handler_set_context(handler, &started_by_ini, NULL);
+    php_output_handler **handlers = zend_stack_base(&OG(handlers));
+    if (php_output_get_level() > 0 &&
+        zend_string_equals_literal(handlers[0]->name, "default output handler"))
+        php_output_handler_set_context(handlers[0], &started_by_ini, NULL);
 }
 
 static bool output_is_untouched(void)

@@ -19,8 +19,9 @@ struct response {
     struct capture capture;
     unsigned status;
     zend_long length;
-    bool muted;    /* by hold_output() */
-    bool must_cut; /* done last, so that neither a fatal error nor an error handler can skip it */
+    bool muted; /* by hold_output() */
+    /* These are done last, so that neither a fatal error nor an error handler can skip them. */
+    bool must_cut, must_answer;
 };
 
 /* The app's code may run from here on, and what it prints must not start the response. */
@@ -138,16 +139,10 @@ static void serve_through_php(struct response *response)
         sapi_flush();
 }
 
-static void describe_app_head(struct response *response)
-{
-    app_head_describe(response->request);
-    options_describe_headers(response->options, response->request);
-}
-
 static void respond_obstructed(struct response *response, const char *reason, const char *message)
 {
     fall_back(reason, message);
-    describe_app_head(response);
+    app_head_describe(response->request);
     serve_through_php(response);
 }
 
@@ -155,7 +150,7 @@ static void respond_by_fastcgi(struct response *response)
 {
     offload_request_framing(response->request, OFFLOAD_FASTCGI);
     offload_request_fastcgi_id(response->request, response->host.fastcgi_id);
-    describe_app_head(response);
+    app_head_describe(response->request);
     host_flush_earlier(&response->host);
     if (!hand_off(response, response->host.fd))
         serve_through_php(response);
@@ -174,22 +169,19 @@ static void respond_after_capture(struct response *response)
 {
     int connection = response->capture.connection;
     host_flush_earlier(&response->host);
+    response->must_answer = true;
     bool usable =
         capture_head(&response->capture, &response->host, response->status, response->request);
     drop_further_output();
     if (!usable) {
-        answer_for_server(connection);
-        fail(response, "bad_request",
-             "The web server refused the response's head; see its error log");
-        return;
+        fail(response, "bad_request", "The web server refused the head; see its error log");
+    } else if (hand_off(response, connection)) {
+        response->must_answer = false;
+    } else {
+        const struct offload_result *result = offload_serve(connection, response->request);
+        response->must_answer = offload_result_kind(result) == OFFLOAD_REFUSED;
+        report_served(response, result);
     }
-    options_describe_headers(response->options, response->request);
-    if (hand_off(response, connection))
-        return;
-    const struct offload_result *result = offload_serve(connection, response->request);
-    if (offload_result_kind(result) == OFFLOAD_REFUSED)
-        answer_for_server(connection);
-    report_served(response, result);
 }
 
 static void respond_by_http(struct response *response)
@@ -268,6 +260,8 @@ zend_long response_send(struct source *source, const struct options *options)
 
     if (response.must_cut)
         host_cut(&response.host);
+    if (response.must_answer)
+        answer_for_server(response.capture.connection);
     capture_close(&response.capture);
     resume_output(&response);
     NOW(in_call) = false;

@@ -1,0 +1,138 @@
+"""offload.x_sendfile and offload.replace_readfile, which need no change to the app."""
+
+import pytest
+
+from tests.integration.php.php_site import SAPIS, comparable
+from tests.support.files import assert_same, make_file
+
+ALLOW = "ini_set('offload.x_sendfile', '/nowhere:' . FILES . '/');"
+FIELD = "header('X-Sendfile: ' . SMALL);"
+REPLACE = "ini_set('offload.replace_readfile', 'On');"
+LENGTH = "header('Content-Length: 1000');"
+SYMFONY = """
+    require '/usr/share/php/Symfony/Component/HttpFoundation/autoload.php';
+    require '/usr/share/php/Symfony/Component/Mime/autoload.php';
+    use Symfony\\Component\\HttpFoundation\\{BinaryFileResponse, Request};
+    BinaryFileResponse::trustXSendfileTypeHeader();
+    copy(BIG, $path = __DIR__ . '/export.bin');
+    $response = new BinaryFileResponse($path, 200, ['Content-Type' => 'video/mp4']);
+    $response->setContentDisposition('attachment', 'film.mp4')->deleteFileAfterSend();
+    $response->prepare(Request::createFromGlobals())->send();
+"""
+
+
+def test_symfonys_binary_file_response(site, files):
+    script = site.script("ini_set('offload.x_sendfile', __DIR__);" + SYMFONY)
+    front_says = {"X-Sendfile-Type": "X-Sendfile"}
+    response = script.get(front_says)
+    assert_same(response.body, files.big)
+    assert response.get("Content-Type") == "video/mp4"
+    assert response.get("Content-Disposition") == "attachment; filename=film.mp4"
+    assert response.get("X-Sendfile") is None
+    assert script.logged()["outcome"] == "complete"
+    script.note()
+
+    part = script.get(front_says | {"Range": "bytes=5-9"})
+    assert (part.status, part.body, script.logged()["status"]) == (206, files.big[5:10], 206)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        FIELD,
+        FIELD + "exit;",
+        FIELD + "echo 'dropped';",
+        FIELD + "echo str_repeat('x', 100000);",
+        FIELD + "flush();",
+        FIELD + "ob_start('ob_gzhandler'); echo 'dropped';",
+        "header('X-Sendfile: ' . BIG); header('x-sendfile: ' . SMALL);",
+        "header_register_callback(function () {" + FIELD + "});",
+        "session_start(); session_id(); header_remove('Set-Cookie');" + FIELD,
+        FIELD + "header('Content-Range: bytes 0-0/1000', true, 206);",
+    ],
+)
+def test_x_sendfile_however_the_head_leaves(sapi, files, code):
+    script = sapi.script(ALLOW + code)
+    response = script.get({"Accept-Encoding": "gzip"})
+    assert (response.status, response.body) == (200, files.small)
+    assert response.get("Content-Type").startswith("text/plain")
+    assert response.get("X-Sendfile") is response.get("Content-Encoding") is None
+    assert script.logged()["status"] == 200
+    assert comparable(script.get_without_daemon({"Accept-Encoding": "gzip"})) == comparable(
+        response
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("FILES . '/missing'", 404),
+        ("FILES . '/folder'", 404),
+        ("FILES . '/../files-next-door/secret'", 403),
+        ("FILES . '/folder/link'", 403),
+        ("'small.txt'", 403),
+        ("'php://filter/resource=' . SMALL", 403),
+    ],
+)
+def test_x_sendfile_stays_within_its_directories(sapi, files, path, status):
+    secret, link = (
+        files.directory.with_name("files-next-door") / "secret",
+        files.directory / "folder/link",
+    )
+    if not secret.exists():
+        make_file(secret, 10)
+        link.parent.mkdir()
+        link.symlink_to(secret)
+    logged = sapi.errors().count("X-Sendfile")
+    response = sapi.script(f"{ALLOW} {LENGTH} header('X-Sendfile: ' . {path}); echo 'x';").get()
+    assert (response.status, response.whole, response.body) == (status, True, b"")
+    assert response.get("X-Sendfile") is None
+    assert sapi.errors().count("X-Sendfile") == logged + 1
+
+
+def test_x_sendfile_obeys_open_basedir(sapi):
+    script = sapi.script(ALLOW + "ini_set('open_basedir', dirname(__DIR__));" + FIELD)
+    assert script.get().status == 403
+
+
+@pytest.mark.parametrize(
+    "change", ["header_remove('X-Sendfile');", "header_remove();", "http_response_code(403);"]
+)
+def test_an_app_can_change_its_mind(sapi, change):
+    response = sapi.script(f"{ALLOW} {FIELD} {change} echo 'page';").get()
+    assert (response.body, response.get("X-Sendfile")) == (b"page", None)
+
+
+def test_both_are_off_by_default(sapi, files):
+    response = sapi.script(FIELD).get()
+    assert (response.body, response.get("X-Sendfile")) == (b"", f"{files.directory}/small.txt")
+    script = sapi.script(LENGTH + "readfile(SMALL);")
+    assert (script.get().body, script.note()["last"]) == (files.small, None)
+
+
+@pytest.mark.parametrize("host", SAPIS)
+@pytest.mark.parametrize("ini", [{"output_buffering": "On"}, {"zlib.output_compression": "On"}])
+def test_readfile_is_taken_over_when_it_is_the_whole_body(own_site, files, host, ini):
+    site = own_site(host, {"offload.replace_readfile": "On"} | ini)
+    script = site.script(LENGTH + "$result = readfile(SMALL);")
+    response = script.get({"Range": "bytes=10-19", "Accept-Encoding": "gzip"})
+    assert (response.status, response.body) == (206, files.small[10:20])
+    assert (script.note()["result"], script.note()["last"]["offloaded"]) == (1000, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "times"),
+    [
+        ("readfile(SMALL);", 1),
+        ("header('Content-Length: 2000'); readfile(SMALL); readfile(SMALL);", 2),
+        (LENGTH + "ob_start(); readfile(SMALL); echo ob_get_clean();", 1),
+        (LENGTH + "ob_end_clean(); ob_start(null, 4096); readfile(SMALL);", 1),
+        (LENGTH + "echo ' '; readfile(SMALL); ob_clean(); echo file_get_contents(SMALL);", 1),
+        (LENGTH + "readfile('php://filter/read=string.rot13|string.rot13/resource=' . SMALL);", 1),
+        (LENGTH + "readfile(SMALL, true);", 1),
+        ("@readfile(FILES . '/missing');", 0),
+    ],
+)
+def test_any_other_readfile_is_left_alone(shared_site, files, code, times):
+    script = shared_site("nginx").script(REPLACE + code)
+    assert (script.get().body, script.note()["last"]) == (files.small * times, None)
