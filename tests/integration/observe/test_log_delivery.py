@@ -121,12 +121,13 @@ def test_logrotate_under_load_loses_no_line(daemon, serve, workdir):
             while logrotate.poll() is None:
                 numbers += serve(daemon, 5)
         assert logrotate.returncode == 0
+    daemon.server.wait_for(daemon.log_path.exists, "the last reopen")
     daemon.stop()
 
     packed = list(daemon.directory.glob("access.log.*.gz"))
     assert len(packed) == 4
     data = b"".join(gzip.decompress(path.read_bytes()) for path in packed)
-    data += b"".join(path.read_bytes() for path in daemon.directory.glob("access.log*[g1]"))
+    data += (daemon.directory / "access.log.1").read_bytes() + daemon.log_path.read_bytes()
     assert numbers_in(data) == sorted(numbers)
 
 

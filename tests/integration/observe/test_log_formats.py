@@ -10,7 +10,6 @@ import pytest
 from tests.support.build import REPO, program
 from tests.support.files import MIB, make_file, make_sparse
 from tests.support.http import request_head
-from tests.support.net import tcp_pair
 
 HOSTILE = request_head({"User-Agent": 'x" 200 "y'}, target="/caf\xe9/\xff\xfe?a=1")
 COMBINED = re.compile(r'(\S+) - - \[([^]]+)\] "([^"]*)" (\d{3}) (\d+) "([^"]*)" "([^"]*)"\n')
@@ -83,12 +82,10 @@ def test_a_json_line_has_the_keys_of_the_manual(daemon, workdir):
 def test_a_template(start_daemon, small_file):
     template = "$remote_addr $remote_port $uri $status $body_bytes_sent $outcome $tag_user $tag_no"
     daemon = start_daemon(access_log_format=template)
-    app, browser = tcp_pair()
-    port = browser.getsockname()[1]
     request = request_head(target="/a?secret=1")
-    daemon.get(small_file, pair=(app, browser), request=request, tags={"user": "a\nb"})
+    daemon.get(small_file, peer="[2001:db8::1]:443", request=request, tags={"user": "a\nb"})
     daemon.stop()
-    assert daemon.log_path.read_text() == f"127.0.0.1 {port} /a 200 100 complete a\\x0Ab -\n"
+    assert daemon.log_path.read_text() == "2001:db8::1 443 /a 200 100 complete a\\x0Ab -\n"
 
 
 def test_a_wrong_variable_lists_those_of_the_manual(daemon):
