@@ -7,6 +7,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.bench.harness.cpu import LOAD_CORE, SERVER_CORE, pinned
 from tests.bench.harness.load import tool
@@ -14,7 +15,6 @@ from tests.support.build import program
 from tests.support.daemon import Daemon
 from tests.support.net import free_port
 from tests.support.nginx import Nginx
-from tests.support.process import Server
 
 # Not /tmp, which is often memory: the cold benchmarks need a disk.
 SCRATCH = os.environ.get("BENCH_DIRECTORY", "/var/tmp")
@@ -93,13 +93,14 @@ class Bench:
         return self.enter_context(nginx)
 
     def _start_tool(self, name, cores, wrapper=(), **options):
+        """In our session, unlike a Server: priorities count only within a session's autogroup."""
         port = free_port()
         argv = [*wrapper, *tool(name, port=port, root=self.files, **options)]
         with pinned(cores):
-            server = self.enter_context(Server(argv, self.new_path(name)))
-        server.port = port
-        server.wait_output("ready")
-        return server
+            process = self.enter_context(subprocess.Popen(argv, stdout=subprocess.PIPE))
+        self._resources.callback(process.kill)
+        assert process.stdout.readline() == b"ready\n", f"{argv} did not start"
+        return SimpleNamespace(pid=process.pid, port=port)
 
     def app(self, daemon, cores=SERVER_CORE, **options):
         """A minimal C app on `.port` that hands `files` off. tools/app.c has the options."""
