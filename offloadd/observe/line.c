@@ -5,25 +5,28 @@
 
 static const char hex_digits[] = "0123456789ABCDEF";
 
+/* The last `count` digits of `number`, written in place: a copy would stall on the fresh bytes. */
+static void add_digits(struct line *line, uint64_t number, size_t count)
+{
+    char *out = line_claim(line, count);
+
+    for (; out && count > 0; number /= 10)
+        out[--count] = (char)('0' + number % 10);
+}
+
 void line_add_number(struct line *line, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof digits;
+    size_t count = 1;
 
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-    line_add(line, digits + at, sizeof digits - at);
+    for (uint64_t power = 1; power <= number / 10; power *= 10)
+        count++;
+    add_digits(line, number, count);
 }
 
 void line_add_fraction(struct line *line, uint64_t number, size_t digits)
 {
-    char text[10] = {'.'};
-
-    for (size_t at = digits; at > 0; at--, number /= 10)
-        text[at] = (char)('0' + number % 10);
-    line_add(line, text, digits + 1);
+    LINE_ADD(line, ".");
+    add_digits(line, number, digits);
 }
 
 static bool is_plain(unsigned char byte)

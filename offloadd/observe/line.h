@@ -12,14 +12,23 @@ struct line {
     size_t text_max; /* each piece of users' text is cut to this many bytes */
 };
 
-static inline void line_add(struct line *line, const char *bytes, size_t len)
+/* The next `len` bytes, for the caller to fill, or NULL if they do not fit. */
+static inline char *line_claim(struct line *line, size_t len)
 {
     if (len >= (size_t)(line->end - line->at)) {
         line->at = line->end;
-        return;
+        return NULL;
     }
-    memcpy(line->at, bytes, len);
     line->at += len;
+    return line->at - len;
+}
+
+static inline void line_add(struct line *line, const char *bytes, size_t len)
+{
+    char *out = line_claim(line, len);
+
+    if (out)
+        memcpy(out, bytes, len);
 }
 
 #define LINE_ADD(line, literal) line_add(line, "" literal, sizeof(literal) - 1)
@@ -30,7 +39,7 @@ static inline void line_add_string(struct line *line, const char *string)
 }
 
 void line_add_number(struct line *line, uint64_t number);
-/* A point and the last `digits` digits (at most 9) of `number`. */
+/* A point and the last `digits` digits of `number`. */
 void line_add_fraction(struct line *line, uint64_t number, size_t digits);
 
 /* As nginx: `"`, `\` and every byte outside printable ASCII become \xHH. */

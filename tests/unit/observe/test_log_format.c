@@ -126,6 +126,25 @@ static void variables_give_their_values(void **state)
     }
 }
 
+static void numbers_keep_every_digit(void **state)
+{
+    static const char *const cases[] = {"0",
+                                        "9",
+                                        "10",
+                                        "99",
+                                        "100",
+                                        "9999999999999999999",
+                                        "10000000000000000000",
+                                        "18446744073709551614"};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct record record = {.bytes = strtoull(cases[i], NULL, 10)};
+
+        assert_string_equal(render("$body_bytes_sent", &record), cases[i]);
+    }
+}
+
 static void a_peer_is_always_one_field(void **state)
 {
     static const char *const cases[][2] = {
@@ -292,6 +311,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(named_formats_are_stable),
         cmocka_unit_test(variables_give_their_values),
+        cmocka_unit_test(numbers_keep_every_digit),
         cmocka_unit_test(a_peer_is_always_one_field),
         cmocka_unit_test(users_text_is_escaped),
         cmocka_unit_test(no_byte_slips_through),
