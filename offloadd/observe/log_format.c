@@ -136,6 +136,8 @@ size_t log_format_render(const struct log_format *format, const struct record *r
             break;
         assert(text_max > 0);
     }
-    *scope.line.at++ = '\n';
-    return (size_t)(scope.line.at - out);
+
+    size_t len = (size_t)(scope.line.at - out);
+    out[len] = '\n';
+    return len + 1;
 }

@@ -70,11 +70,12 @@ bool pages_map(struct pages *pages, size_t size, enum hugepages_mode mode, struc
         return true;
 
     if (mode == HUGEPAGES_EXPLICIT)
-        buffer_printf(errors,
-                      "hugepages = explicit, but %zu more free huge pages of 2 MiB are needed: "
-                      "reserve them by raising `sysctl vm.nr_hugepages` (in Kubernetes, request "
-                      "hugepages-2Mi), or set hugepages = auto\n",
-                      pages->size / HUGE_SIZE);
+        buffer_printf(
+            errors,
+            "hugepages = explicit, but %zu huge pages of 2 MiB are not to be had: reserve enough "
+            "for buffer_memory and each worker's log buffer with `sysctl vm.nr_hugepages=COUNT` "
+            "(in Kubernetes, request hugepages-2Mi), or set hugepages = auto\n",
+            pages->size / HUGE_SIZE);
     else if (map_ordinary(pages, mode == HUGEPAGES_OFF ? MADV_NOHUGEPAGE : MADV_HUGEPAGE))
         return true;
     else

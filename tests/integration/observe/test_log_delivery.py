@@ -56,7 +56,7 @@ def fifo(workdir, cleanup):
     """(path, reader) of a pipe of one page that nobody reads yet."""
     path = workdir / "log.fifo"
     os.mkfifo(path)
-    reader = cleanup.enter_context(open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb"))
+    reader = cleanup.enter_context(os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb"))
     os.set_blocking(reader.fileno(), True)
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
     return path, reader
