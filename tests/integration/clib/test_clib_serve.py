@@ -91,18 +91,18 @@ def test_the_same_response_as_the_daemon(linked, path, source, framing):
 
 @pytest.mark.parametrize("framing", FRAMINGS)
 @pytest.mark.parametrize("status", [b"1\n", b"", b"01\n"])
-def test_a_failed_producer_cuts_the_response(linked, framing, status):
+def test_a_failed_producer_cuts_the_response(app, framing, status):
     for version in ("1.1", "1.0"):
         keys = {"framing": framing, "request": request_head(version=version)}
-        result, response = linked.download("serve", **producer(linked, status), **keys)
+        result, response = app.download("serve", **producer(app, status), **keys)
         assert ending(result) == ("done", "file_error")
         assert not response.whole
 
 
 @pytest.mark.parametrize("framing", FRAMINGS)
-def test_a_missing_member_gives_a_bare_500(linked, workdir, framing):
+def test_a_missing_member_gives_a_bare_500(app, workdir, framing):
     keys = {"archive": [{"name": "a", "file": workdir / "absent"}], "framing": framing}
-    result, response = linked.download("serve", **keys)
+    result, response = app.download("serve", **keys)
     assert (*ending(result), result["status"]) == ("done", "file_error", 500)
     assert "absent" in result["message"]
     expected = (None, False) if framing == "body" else (500, True)
