@@ -144,6 +144,8 @@ typedef long any_fn(long, long, long, long, long, long);
 WRAP_ALLOCATION(malloc)
 WRAP_ALLOCATION(calloc)
 WRAP_ALLOCATION(realloc)
+WRAP_ALLOCATION(reallocarray)
+WRAP_ALLOCATION(aligned_alloc)
 
 WRAP_SHORT(send, writes_are_short(a), c, 1)
 WRAP_SHORT(sendfile64, true, d, 1)
