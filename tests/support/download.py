@@ -32,5 +32,5 @@ class Download:
             return parse_fastcgi(self.received, method, self.keys.get("fastcgi_id", 1))
         if framing == "body":
             whole = ended and self.accepted["length"] in (None, len(self.received))
-            return Response(self.accepted["status"], body=self.received, whole=whole)
+            return Response(self.accepted["status"] or 200, body=self.received, whole=whole)
         return parse_http(self.received, method, ended)

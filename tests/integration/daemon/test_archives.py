@@ -21,7 +21,7 @@ from tests.integration.daemon.rig.sources import (
     pipe,
     unzipped,
 )
-from tests.support.files import GIB, KIB, MIB, assert_same, make_sparse
+from tests.support.files import GIB, KIB, MIB, assert_same, evict, make_sparse
 from tests.support.http import request_head
 
 pytestmark = pytest.mark.threaded
@@ -133,6 +133,7 @@ def test_checksums_are_remembered_but_not_past_a_change(start_daemon, slow_disk,
     daemon = start_daemon(root=slow_disk.mount)
     members = by_path(slow_disk.path(large))
     whole = daemon.get(archive=members).body
+    evict(slow_disk.path(large))
     with slow_disk.failing("read"):
         assert_whole(daemon.get(archive=members, request=asking("", 100)), whole[-100:], 206)
     large.path.write_bytes(large.content[::-1])

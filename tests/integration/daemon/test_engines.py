@@ -131,7 +131,7 @@ def test_where_o_direct_is_refused_there_is_one_warning(start_daemon, root, clea
 @pytest.mark.threaded
 @pytest.mark.parametrize("io", ["buffered", "directio"])
 def test_stalled_clients_do_not_pin_the_pool(start_daemon, large, io):
-    daemon = start_daemon(buffer_memory="2m", io=io)
+    daemon = start_daemon(buffer_memory="2m", output_buffers="4 128k", io=io)
     stalled = [daemon.stall(large, file_private=True).read(20_000) for _ in range(80)]
     assert_whole(daemon.get(large, file_private=True), large.content)
     wait_until(lambda: daemon.status()["pool"]["used"] == 0, "the pool to empty")
@@ -142,7 +142,9 @@ def test_stalled_clients_do_not_pin_the_pool(start_daemon, large, io):
 
 @pytest.mark.threaded
 def test_the_least_pool_threads_and_queue_still_serve_everyone(start_daemon, root, sources):
-    daemon = start_daemon(root=root, buffer_memory="512k", io_threads=1, io_queue=1)
+    daemon = start_daemon(
+        root=root, buffer_memory="256k", output_buffers="1 64k", io_threads=1, io_queue=1
+    )
     downloads = []
     for kind in ["buffered", "directio", "sendfile", "archive"] * 5:
         with sources.offer(kind) as keys:

@@ -18,7 +18,7 @@ from tests.support.wire import PACKET_MAX
 def daemon(start_daemon, root):
     """Sanitizers reserve terabytes, so only the plain build runs under the caps."""
     caps = [] if sanitizers() else ["prlimit", f"--data={512 * MIB}", "--cpu=20"]
-    return start_daemon(root=root, buffer_memory="2m", wrapper=caps)
+    return start_daemon(root=root, buffer_memory="2m", output_buffers="4 128k", wrapper=caps)
 
 
 def head_of_size(size):

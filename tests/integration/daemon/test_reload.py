@@ -14,8 +14,8 @@ from tests.support.wait import wait_until
 pytestmark = pytest.mark.threaded
 
 
-def engine_of(daemon, file, **keys):
-    download = daemon.hand_off(file, **keys)
+def engine_of(daemon, source, **keys):
+    download = daemon.hand_off(source, **keys)
     assert download.finish().whole
     return daemon.logged(download)["io"]
 

@@ -121,7 +121,7 @@ def test_an_archives_members_hang_but_not_its_acceptance(
 
 
 def test_a_full_queue_delays_reads_and_loses_none(start, slow_disk, large, carry_on):
-    daemon = start(io_threads=4, io_queue=4, buffer_memory="4m")
+    daemon = start(io_threads=4, io_queue=4, buffer_memory="4m", output_buffers="4 128k")
     path = slow_disk.path(large)
     assert_whole(daemon.get(path), large.content)
     stuck = [daemon.stall(path) for _ in range(30)]

@@ -170,7 +170,9 @@ def run_phase(daemon, apps, seconds, troubles, rng):
 @pytest.mark.threaded
 @pytest.mark.timeout(SECONDS + 300)
 def test_soak(start_daemon, root, sample, small):
-    daemon = start_daemon(config="", root=root, buffer_memory="4m", hugepages="off")
+    daemon = start_daemon(
+        config="", root=root, buffer_memory="4m", output_buffers="4 128k", hugepages="off"
+    )
     fds = daemon.control and daemon.fd_count()
     all_sources = [Sources(sample(size), small) for size in (10, 20 * KIB, 300 * KIB, 4 * MIB + 1)]
     menu = [(s, kind, s.content(kind, daemon)) for s in all_sources for kind in KINDS]

@@ -84,7 +84,9 @@ def test_with_no_daemon_running_it_just_starts(daemon, small):
 
 def test_the_new_process_has_settings_of_its_own(daemon, large):
     downloads = [daemon.stall(large, policy={"io": io}) for io in ENGINES * 4]
-    daemon.take_over(workers=3, buffer_memory="512k", max_transfers=5, root=None)
+    daemon.take_over(
+        workers=3, buffer_memory="256k", output_buffers="1 64k", max_transfers=5, root=None
+    )
     assert daemon.status()["workers"] == 3
     assert_refused(daemon.control, "busy", large)
     for download in downloads:

@@ -17,6 +17,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+/* Longer than a test's patience, but not for ever: no signal ends a wait for FUSE. */
+#define HANG_MS_MAX 90000
+
 static int backing, gates;
 
 static bool called_by_test(void)
@@ -44,7 +47,7 @@ static bool pass_gates(const char *operation)
     if (fd >= 0) {
         bool counted = write(fd, ".", 1) == 1;
         close(fd);
-        while (counted && gate_closed(gate))
+        for (int waited = 0; counted && gate_closed(gate) && waited < HANG_MS_MAX; waited += 2)
             usleep(2000);
     }
     (void)snprintf(gate, sizeof gate, "fail-%s", operation);
@@ -54,6 +57,7 @@ static bool pass_gates(const char *operation)
 static void *disk_init(struct fuse_conn_info *connection, struct fuse_config *config)
 {
     (void)connection;
+    config->kernel_cache = 1; /* or each open would wait for the pages of a hung read */
     config->attr_timeout = 0;
     config->entry_timeout = 0;
     return NULL;
