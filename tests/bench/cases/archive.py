@@ -1,8 +1,8 @@
-"""One client downloads a ZIP of 64 cached 8 MiB members, given by path with no checksums, or one
-plain file of the same size. A first download computes the checksums; a repeated one may find them
-cached. Each pass has a fresh daemon, whose peak resident memory is compared with that for members
-an eighth of the size; a tenth more counts as no growth. Timed archives are checked for length only,
-and a smaller one is unpacked first.
+"""One client downloads a ZIP of cached members, given by path with no checksums, or one plain file
+of 512 MiB. A first download computes the checksums; a repeated one may find them cached. Each pass
+has a fresh daemon. Its peak resident memory is compared for eight members of 8 MiB and of 64 MiB,
+and a tenth more counts as no growth. Timed archives are checked for length only; one is unpacked
+and compared first.
 """
 
 import io
@@ -11,17 +11,16 @@ from functools import partial
 
 from tests.bench.harness.load import BULK_COLUMNS
 from tests.bench.harness.scenes import hand_off, one_download, with_memory
-from tests.support.files import MIB
+from tests.support.files import KIB, MIB
 
 TITLE = "ZIP archives"
 ORDER = 90
-MEMBERS = 64
-FIRST, REPEATED = "offloadd ZIP, first", "offloadd ZIP, repeated"
-SMALLER, PLAIN = "a ZIP an eighth the size", "a plain file"
+FIRST, REPEATED = "offloadd, 8 × 64 MiB", "offloadd, 8 × 64 MiB, repeated"
+SMALLER, MANY, PLAIN = "offloadd, 8 × 8 MiB", "offloadd, 500 × 256 KiB", "a plain file"
 
 
-def make_members(bench, stem, size):
-    paths = [bench.file(f"{stem}-{i}", size) for i in range(MEMBERS)]
+def make_members(bench, count, size):
+    paths = [bench.file(f"{size}-{number}", size) for number in range(count)]
     return [{"name": path.name, "file": str(path)} for path in paths]
 
 
@@ -33,32 +32,39 @@ def check_content(bench, members):
             assert archive.read(member["name"]) == (bench.files / member["name"]).read_bytes()
 
 
-def measure(bench, payload, source=None, earlier_downloads=0, **keys):
+def measure(bench, earlier_downloads=0, **keys):
     with bench.scope():
         daemon = bench.daemon(root=bench.files)
-        download = partial(one_download, [daemon], hand_off(daemon, source, **keys), check="length")
+        download = partial(one_download, [daemon], hand_off(daemon, **keys), check="length")
         for _ in range(earlier_downloads):
             download()
-        found = with_memory(daemon, download)
-    assert found["bytes"] >= payload, found
+        return with_memory(daemon, download)
+
+
+def measure_archive(bench, members, earlier_downloads=0):
+    found = measure(bench, earlier_downloads, archive=members)
+    payload = sum((bench.files / member["name"]).stat().st_size for member in members)
+    assert found["bytes"] > payload, found
     return found
 
 
 def run(bench, report):
-    size = bench.pick(8 * MIB, 2 * MIB)
-    payload = MEMBERS * size
-    large = make_members(bench, "large", size)
-    small = make_members(bench, "small", size // 8)
-    check_content(bench, small)
+    large = make_members(bench, 8, 64 * MIB)
+    smaller = make_members(bench, 8, 8 * MIB)
+    check_content(bench, smaller)
     samples = bench.interleave(
         {
-            FIRST: partial(measure, bench, payload, archive=large),
-            REPEATED: partial(measure, bench, payload, earlier_downloads=1, archive=large),
-            SMALLER: partial(measure, bench, payload // 8, archive=small),
-            PLAIN: partial(measure, bench, payload, bench.file("plain", payload)),
+            FIRST: partial(measure_archive, bench, large),
+            REPEATED: partial(measure_archive, bench, large, earlier_downloads=1),
+            SMALLER: partial(measure_archive, bench, smaller),
+            MANY: partial(measure_archive, bench, make_members(bench, 500, 256 * KIB)),
+            PLAIN: partial(measure, bench, source=bench.file("plain", 512 * MIB)),
         }
     )
     report.table("1 client", samples, BULK_COLUMNS | {"peak_kib": "Peak KiB"}, chart="mb_per_s")
-    report.compare("Throughput of a first ZIP", samples, "mb_per_s", FIRST, PLAIN, at_least=0.7)
-    report.compare("Throughput, repeated ZIP", samples, "mb_per_s", REPEATED, PLAIN, at_least=0.7)
-    report.compare("Peak memory", samples, "peak_kib", FIRST, SMALLER, at_most=1.1)
+    for name in (FIRST, REPEATED, MANY):
+        what = "Throughput" + name.removeprefix("offloadd")
+        report.compare(what, samples, "mb_per_s", name, PLAIN, at_least=0.7)
+    renamed = samples | {"8 MiB members": samples[SMALLER]}
+    what = "Peak memory with 64 MiB members"
+    report.compare(what, renamed, "peak_kib", FIRST, "8 MiB members", at_most=1.1)

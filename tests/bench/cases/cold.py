@@ -99,12 +99,14 @@ def judge(report, label, samples, lead):
 
 
 def run(bench, report):
-    bench.file("warm-up", 16 * MIB)
+    bench.file("warm-up", 16 * MIB, evictable=True)
     directio = [bench.nginx(NGINX_DIRECTIO)]
     sendfile = [bench.nginx(NGINX_SENDFILE)]
     total = bench.pick(GIB, 256 * MIB)
     for clients, lead in {1: 2, 8: 1.4}.items():
-        files = [bench.file(f"of{clients}-{i}", total // clients) for i in range(clients)]
+        files = [
+            bench.file(f"of{clients}-{i}", total // clients, evictable=True) for i in range(clients)
+        ]
         samples = bench.interleave(
             {
                 "offloadd": partial(from_fresh_daemon, bench, files),

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import mmap
 import os
 import subprocess
 import tempfile
@@ -18,6 +19,7 @@ from tests.support.nginx import Nginx
 
 # Not /tmp, which is often memory: the cold benchmarks need a disk.
 SCRATCH = os.environ.get("BENCH_DIRECTORY", "/var/tmp")
+MAP_LOCKED = 0x2000
 LISTEN_OPTIONS = "backlog=4096 deferred"
 NGINX_TUNING = """
     sendfile on; tcp_nopush on; tcp_nodelay on;
@@ -69,13 +71,21 @@ class Bench:
     def new_path(self, stem):
         return self.directory / f"{stem}-{next(self._numbers)}"
 
-    def file(self, name, size):
+    def _keep_cached(self, path):
+        """Some kernels evict idle pages within seconds. Locking much memory takes privilege."""
+        flags = mmap.MAP_SHARED | MAP_LOCKED
+        with path.open("rb") as file, contextlib.suppress(BlockingIOError, PermissionError):
+            self.enter_context(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))
+
+    def file(self, name, size, evictable=False):
         """A cached file in `files`, with the content that Load checks."""
         path = self.files / name
         with path.open("wb") as file:
             subprocess.run(tool("fill", size=size), stdout=file, check=True)
             os.fdatasync(file.fileno())
         path.chmod(0o644)
+        if not evictable:
+            self._keep_cached(path)
         return path
 
     def daemon(self, cores=SERVER_CORE, **settings):
