@@ -265,6 +265,8 @@ class _Stream:
             if self._connection and self._reply.length is None:
                 self._connection.reset_on_close()  # a plain close may pass for the body's end
                 self._connection.let_go()
+            elif self._connection:
+                self._connection.half_close()  # uWSGI might keep it alive
             raise
         self._outcome = "complete"
 

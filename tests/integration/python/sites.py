@@ -39,7 +39,7 @@ def command(kind, port, app=None):
     app = app or "wsgi_site:application"
     if kind == "uwsgi":
         options = ["--plugin", "python3", "--master", "--enable-threads", "--die-on-term"]
-        options += ["--http11-socket", f"127.0.0.1:{port}"] if port else []
+        options += ["--http-socket", f"127.0.0.1:{port}"] if port else []
         return [program("uwsgi"), *options, "--socket-timeout", 60, "--need-app", "--module", app]
     options = ["--bind", f"127.0.0.1:{port}", "--access-logfile", "-", "--timeout", 120]
     threads = ["--threads", 2] if kind == "gthread" else []

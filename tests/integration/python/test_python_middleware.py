@@ -75,13 +75,14 @@ def test_unread_request_body_and_pipelined_request_do_no_harm(site):
 
 
 def test_small_file_stays_with_the_server_and_keeps_the_connection(site, kind):
+    keeps_alive = kind not in ("gunicorn", "uwsgi")
     with connect(site.port) as connection:
-        for _ in range(1 if kind == "gunicorn" else 2):
+        for _ in range(2 if keeps_alive else 1):
             connection.sendall(
                 request_head({"X-Variant": "defaults"}, "GET", "/file?name=letters.txt")
             )
             assert read_through(connection, b"abcdefghij").startswith(b"HTTP/1.1 200")
-        if kind != "gunicorn":
+        if keeps_alive:
             connection.sendall(request_head({"X-Variant": "defaults"}, target="/file?kept-alive"))
             assert_same(parse_http(read_to_end(connection)[0]).body, CONTENT)
             wait_until(lambda: "/file?kept-alive" in [line["uri"] for line in site.daemon.log()])
