@@ -140,13 +140,15 @@ class _Layout:
         self._members = members
         self._versions: dict[str, tuple[int, int, int]] = {}
         self._entries: list[Entry] = []
-        self._newest = DOS_TIME_MIN
         at = 0
         for member in members:
             entry = self._entry(member, at)
             self._entries.append(entry)
-            self._newest = max(self._newest, entry.mtime)
             at += len(entry.local_header()) + entry.size + len(entry.descriptor())
+        newest = max([DOS_TIME_MIN, *(entry.mtime for entry in self._entries)])
+        for member, entry in zip(members, self._entries):
+            if not entry.is_file and member.mtime is None:
+                entry.mtime = newest
         directory_size = sum(len(entry.central_header()) for entry in self._entries)
         self._end = end_records(len(members), at, directory_size)
         self.size = at + directory_size + len(self._end)
@@ -154,7 +156,7 @@ class _Layout:
     def _entry(self, member: Member, at: int) -> Entry:
         if member.file is None:
             data = member.data or b""
-            size, mtime, crc32 = len(data), self._newest, zlib.crc32(data)
+            size, mtime, crc32 = len(data), DOS_TIME_MIN, zlib.crc32(data)
         else:
             with _opened(member) as fd:
                 size, mtime_ns, _ = self._versions[member.name] = _version(fd)

@@ -12,7 +12,7 @@ from offloadd.client import AsyncClient
 from offloadd.errors import NotOffloaded
 from offloadd.files import AnyPath, open_for_handoff
 from offloadd.middleware import starlette_tap
-from offloadd.middleware.asgi_response import AsgiResponse, Sent
+from offloadd.middleware.asgi_response import AsgiResponse, Sent, stop_watching
 from offloadd.middleware.asgi_stream import Stream, start_message
 from offloadd.middleware.asgi_types import (
     BODY,
@@ -52,8 +52,17 @@ class OffloadMiddleware(Middleware[App, Sent]):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             await _Exchange(self, scope, receive, send).run()
+        elif scope["type"] == "lifespan":
+            await self.app(scope, lambda: _lifespan_event(receive), send)
         else:
             await self.app(scope, receive, send)
+
+
+async def _lifespan_event(receive: Receive) -> Message:
+    event = await receive()
+    if event["type"] == "lifespan.shutdown":
+        await stop_watching()  # while on_done can still use the app's resources
+    return event
 
 
 async def send_source(

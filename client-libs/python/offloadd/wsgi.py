@@ -160,7 +160,8 @@ class _Exchange:
         target = arrived.get("RAW_URI") or arrived.get("REQUEST_URI")
         if not target:
             path = arrived.get("SCRIPT_NAME", "") + arrived.get("PATH_INFO", "")
-            target = quote(path, encoding="latin-1") or "/"
+            query = arrived.get("QUERY_STRING")
+            target = (quote(path, encoding="latin-1") or "/") + (f"?{query}" if query else "")
         fields = [
             (key[5:].replace("_", "-").lower(), value)
             for key, value in self._environ.items()

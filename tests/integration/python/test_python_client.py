@@ -211,8 +211,8 @@ def test_tasks_get_their_own_answers(daemon, path):
 def test_archive_has_the_same_bytes_in_process(client, path, count):
     small = path.with_name("small")
     small.write_bytes(b"abc")
-    members = [Member(f"many/{n}", small) for n in range(count)]
-    members += [Member("empty/"), Member("é", data=b"x", mtime=1), Member("a", path.open("rb"))]
+    members = [Member("empty/"), *(Member(f"many/{n}", small) for n in range(count))]
+    members += [Member("é", data=b"x", mtime=1), Member("a", path.open("rb"))]
     with Archive(members) as archive:
         response = get(client, archive)
         assert_same(response.body, archive.read())

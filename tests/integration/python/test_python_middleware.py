@@ -14,6 +14,7 @@ from tests.support.crowd import SlowDownloads
 from tests.support.files import assert_same
 from tests.support.http import parse_http, read_exactly, read_through, read_to_end, request_head
 from tests.support.net import SMALL_BUFFER, connect, reset
+from tests.support.process import open_fds
 from tests.support.wait import wait_until
 
 pytestmark = pytest.mark.parametrize("kind", SERVERS)
@@ -49,7 +50,8 @@ def test_range_is_handed_off(site):
     assert site.logged(response)["status"] == site.report(response)["status"] == 206
 
 
-def test_range_without_the_daemon_is_the_frameworks(site):
+def test_range_without_the_daemon_is_the_frameworks(noisy_site):
+    site = noisy_site  # bare Flask under gunicorn leaves a range's file to the collector
     ours, bare = (site.get("/file", {"Range": "bytes=70000-"}, v) for v in ("absent", "bare"))
     assert (ours.status, ours.get("Content-Range")) == (bare.status, bare.get("Content-Range"))
     assert_same(ours.body, bare.body)
@@ -106,7 +108,7 @@ def test_outer_middleware_keeps_its_headers(site):
 def test_fifty_slow_downloads_leave_the_worker_free_and_leak_nothing(site):
     worker = site.worker()
     site.report(site.get("/file"))
-    before = len(site.fds(worker))
+    before = len(open_fds(worker))
     target = site.unique("/file?name=large.bin")
     with SlowDownloads(site.port, target, 50) as downloads:
         assert site.worker() == worker
@@ -119,7 +121,7 @@ def test_fifty_slow_downloads_leave_the_worker_free_and_leak_nothing(site):
         ]
 
     wait_until(lambda: outcomes() == ["complete"] * 50, outcomes)
-    wait_until(lambda: len(site.fds(worker)) <= before, lambda: site.fds(worker))
+    wait_until(lambda: len(open_fds(worker)) <= before, lambda: open_fds(worker))
 
 
 def test_on_done_hears_of_a_client_that_left(site):

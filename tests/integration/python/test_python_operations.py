@@ -47,19 +47,29 @@ def test_downloads_survive_recycling_and_a_reload(kind):
         site.assert_quiet()
 
 
-def test_downloads_count_toward_uvicorns_request_limit_and_outlive_it():
+@pytest.mark.parametrize("ending", ["request limit", "SIGTERM"])
+def test_downloads_outlive_uvicorn(ending):
     with (
-        Site("uvicorn", "--limit-max-requests", 5) as site,
+        Site("uvicorn", "--limit-max-requests", 99 if ending == "SIGTERM" else 5) as site,
         SlowDownloads(site.port, "/file?name=large.bin", 5) as downloads,
     ):
-        assert site.server.wait() == 0
+        if ending == "SIGTERM":
+            site.server.signal(signal.SIGTERM)
+        assert site.server.wait() in (0, -signal.SIGTERM)
         downloads.finish(LARGE)
         assert [report["outcome"] for report in site.records("reports")] == ["unknown"] * 5
         site.assert_quiet()
 
 
 @pytest.mark.parametrize("kind", SERVERS)
-def test_behind_nginx_with_upstream_keep_alive(site, start_nginx):
+def test_behind_nginx_with_upstream_keep_alive(kind, shared_sites, start_nginx, cleanup):
+    if kind == "uwsgi":  # its http-socket closes every connection without saying so
+        port = free_port()
+        argv = [*command(kind, None), "--http11-socket", f"127.0.0.1:{port}"]
+        site = cleanup.enter_context(Site(kind, argv=argv, port=port))
+    else:
+        site = shared_sites(kind)
+    since = len(site.server.output())
     nginx = start_nginx(
         """location / {
             proxy_pass http://app; proxy_http_version 1.1; proxy_next_upstream off;
@@ -73,6 +83,7 @@ def test_behind_nginx_with_upstream_keep_alive(site, start_nginx):
         assert_same(response.body, CONTENT)
     site.logged(response)
     assert "[error]" not in nginx.output()
+    site.assert_quiet(since)
 
 
 @pytest.mark.parametrize("kind", ONE_OF_EACH)

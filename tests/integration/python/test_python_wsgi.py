@@ -92,7 +92,14 @@ def test_each_uwsgi_socket_is_judged_by_its_own_protocol(start_nginx):
     plain, binary, fastcgi, router = (free_port() for _ in range(4))
     options = ["--http11-socket", f"127.0.0.1:{plain}", "--socket", f"127.0.0.1:{binary}"]
     options += ["--fastcgi-socket", f"127.0.0.1:{fastcgi}", "--add-header", "X-Added: 1"]
-    options += ["--http", f"127.0.0.1:{router}", "--http-to", f"127.0.0.1:{binary}"]
+    options += [
+        "--plugin",
+        "http",
+        "--http",
+        f"127.0.0.1:{router}",
+        "--http-to",
+        f"127.0.0.1:{binary}",
+    ]
 
     def front(protocol, port):
         params = f"include /etc/nginx/{protocol}_params; {protocol}_param PATH_INFO $uri;"

@@ -21,6 +21,14 @@ Sent = Coroutine[Any, Any, AsyncTransfer]
 _watching: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
+async def stop_watching() -> None:
+    """Reports this loop's running transfers as `unknown`, because the server is about to exit."""
+    tasks = [task for task in list(_watching) if task.get_loop() is asyncio.get_running_loop()]
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class AsgiResponse:
     """Call finish() at the end."""
 
@@ -89,7 +97,8 @@ class AsgiResponse:
         """Sends the head through the server."""
         closing = [("connection", "close")] if self._download.queued else []
         self._status = reply.status
-        self._stream = Stream(self._receive, self._send)
+        listen = reply.source is not None or self._download.is_watched
+        self._stream = Stream(self._receive if listen else None, self._send)
         await self._send(start_message(reply.status, reply.fields + closing))
         return self._stream
 

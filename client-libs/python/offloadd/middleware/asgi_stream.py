@@ -24,14 +24,19 @@ async def _disconnect(receive: Receive) -> None:
 
 
 class Stream:
-    """Counts the body on its way to `send`. Call close() at the end."""
+    """Counts the body on its way to `send`. Call close() at the end.
 
-    def __init__(self, receive: Receive, send: Send) -> None:
+    Without `receive` it does not notice a client that leaves.
+    """
+
+    def __init__(self, receive: Receive | None, send: Send) -> None:
         self.sent = 0
         self.outcome = "client_closed"
         self.ended = False
         self._send = send
-        self._gone = asyncio.ensure_future(_disconnect(receive))
+        self._gone: asyncio.Future[None] = (
+            asyncio.ensure_future(_disconnect(receive)) if receive else asyncio.Future()
+        )
 
     def close(self) -> None:
         self._gone.cancel()
