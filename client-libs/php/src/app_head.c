@@ -2,9 +2,15 @@
 
 #include <SAPI.h>
 
-#define EACH_LINE(line, position)                                                                  \
-    for (sapi_header_struct *line = zend_llist_get_first_ex(&SG(sapi_headers).headers, position);  \
-         line != NULL; line = zend_llist_get_next_ex(&SG(sapi_headers).headers, position))
+static zend_llist *lines(void)
+{
+    return &SG(sapi_headers).headers;
+}
+
+static const sapi_header_struct *line_of(const zend_llist_element *item)
+{
+    return (const void *)item->data;
+}
 
 static bool is_blank(char c)
 {
@@ -40,10 +46,9 @@ static bool parse_chosen(struct app_field *field, const sapi_header_struct *line
 bool app_head_find(struct app_field *field, const char *name)
 {
     bool found = false;
-    zend_llist_position position;
-    EACH_LINE (line, &position) {
+    for (const zend_llist_element *item = lines()->head; item != NULL; item = item->next) {
         struct app_field candidate;
-        if (parse_chosen(&candidate, line) && app_field_is(&candidate, name)) {
+        if (parse_chosen(&candidate, line_of(item)) && app_field_is(&candidate, name)) {
             *field = candidate;
             found = true;
         }
@@ -70,18 +75,16 @@ unsigned app_head_status(void)
 size_t app_head_size(void)
 {
     size_t size = 0;
-    zend_llist_position position;
-    EACH_LINE (line, &position)
-        size += line->header_len + 2;
+    for (const zend_llist_element *item = lines()->head; item != NULL; item = item->next)
+        size += line_of(item)->header_len + 2;
     return size;
 }
 
 void app_head_describe(struct offload_request *request)
 {
-    zend_llist_position position;
-    EACH_LINE (line, &position) {
+    for (const zend_llist_element *item = lines()->head; item != NULL; item = item->next) {
         struct app_field field;
-        if (parse_chosen(&field, line) && !app_field_is(&field, "Status"))
+        if (parse_chosen(&field, line_of(item)) && !app_field_is(&field, "Status"))
             offload_request_header_n(request, field.name, field.name_len, field.value,
                                      field.value_len);
     }
@@ -115,13 +118,12 @@ void app_head_remove(const char *name)
 /* One by one, because removing all at once also drops the fields of other Apache modules. */
 void app_head_clear(void)
 {
-    zend_llist *lines = &SG(sapi_headers).headers;
-    while (zend_llist_count(lines) > 0) {
-        size_t count = zend_llist_count(lines);
-        const sapi_header_struct *line = zend_llist_get_last(lines);
+    while (zend_llist_count(lines()) > 0) {
+        size_t count = zend_llist_count(lines());
+        const sapi_header_struct *line = line_of(lines()->tail);
         remove_named(line->header, strcspn(line->header, ":"));
-        if (zend_llist_count(lines) == count)
-            zend_llist_remove_tail(lines);
+        if (zend_llist_count(lines()) == count)
+            zend_llist_remove_tail(lines());
     }
 }
 

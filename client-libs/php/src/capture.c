@@ -29,7 +29,7 @@ void capture_close(struct capture *capture)
     *capture = (struct capture){-1, -1, -1};
 }
 
-static void write_server_head(unsigned status, bool has_type)
+static void write_server_head(const struct host *host, unsigned status, bool has_type)
 {
     /* Apache would put text/html there, and apply its rules for that type. */
     if (!has_type) {
@@ -42,6 +42,7 @@ static void write_server_head(unsigned status, bool has_type)
     host_forbid_compression();
     app_head_emit();
     sapi_flush();
+    host_flush(host); /* Apache ignores the first flush when no body is to follow */
 }
 
 /* `head` is terminated. A type or coding that the app did not choose does not describe our body. */
@@ -70,18 +71,18 @@ bool capture_head(struct capture *capture, const struct host *host, unsigned sta
 {
     bool has_type = app_head_has("Content-Type");
     bool has_coding = app_head_has("Content-Encoding");
-    char *head = emalloc(CAPTURED_MAX + 1);
 
     if (dup2(capture->server_end, host->fd) >= 0)
-        write_server_head(status, has_type);
+        write_server_head(host, status, has_type);
     host_release(host);
 
+    char *head = emalloc(CAPTURED_MAX + 1);
     ssize_t len = recv(capture->our_end, head, CAPTURED_MAX, 0);
     bool usable = true;
     if (len > 0) {
         head[len] = '\0';
         usable = describe(request, head, status, has_type, has_coding);
-    } else { /* a filter such as mod_buffer holds the head back */
+    } else { /* an output filter holds the head back */
         NOW(type_is_default) = !has_type;
         app_head_describe(request);
     }

@@ -11,6 +11,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "app_head.h"
 #include "client_head.h"
 #include "script.h"
 
@@ -162,7 +163,7 @@ struct host host_find(void)
     return host;
 }
 
-void host_flush_earlier(const struct host *host)
+void host_flush(const struct host *host)
 {
     if (host->framing == OFFLOAD_FASTCGI) {
         SG(headers_sent) = 1; /* or the flush would send them */
@@ -172,6 +173,16 @@ void host_flush_earlier(const struct host *host)
         const struct apache_context *context = SG(server_context);
         apache.flush(context->request->connection);
     }
+}
+
+void host_forbid_defaults(unsigned status)
+{
+    /* PHP leaves out a 200, and a FastCGI front then takes a Location field for a redirect. */
+    if (status == 200 && (sapi_is("fpm-fcgi") || sapi_is("cgi-fcgi")))
+        app_head_add("Status", "200 OK");
+    /* Apache drops an empty type, but replaces a missing one with text/html. */
+    if (sapi_is("apache2handler") && !app_head_has("Content-Type"))
+        app_head_add("Content-Type", "");
 }
 
 void host_forbid_compression(void)

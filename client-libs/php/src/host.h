@@ -13,8 +13,11 @@ struct host {
 
 struct host host_find(void);
 
-/* Sends what the SAPI still holds from before this response: log records, or an earlier reply. */
-void host_flush_earlier(const struct host *host);
+/* Sends what the server still holds, such as log records or an earlier reply, but not PHP's head.
+ */
+void host_flush(const struct host *host);
+/* Keeps the server from guessing what a head that goes through the SAPI leaves unsaid. */
+void host_forbid_defaults(unsigned status);
 /* Asks the server to leave the body as it is. */
 void host_forbid_compression(void);
 /* Points the SAPI's fd at /dev/null, so nothing it writes, shuts down or closes has any effect. */

@@ -151,7 +151,7 @@ static void respond_by_fastcgi(struct response *response)
     offload_request_framing(response->request, OFFLOAD_FASTCGI);
     offload_request_fastcgi_id(response->request, response->host.fastcgi_id);
     app_head_describe(response->request);
-    host_flush_earlier(&response->host);
+    host_flush(&response->host);
     if (!hand_off(response, response->host.fd))
         serve_through_php(response);
 }
@@ -168,7 +168,7 @@ static void answer_for_server(int connection)
 static void respond_after_capture(struct response *response)
 {
     int connection = response->capture.connection;
-    host_flush_earlier(&response->host);
+    host_flush(&response->host);
     response->must_answer = true;
     bool usable =
         capture_head(&response->capture, &response->host, response->status, response->request);

@@ -36,9 +36,7 @@ static void emit_head(void *argument)
             app_head_add(writer->fields[i].name, writer->fields[i].value);
     }
     app_head_set_status(writer->status); /* last, because a Location field changes it */
-    /* A FastCGI front takes a Location field with no status for a redirect. */
-    if (writer->status == 200 && strstr(sapi_module.name, "fcgi") != NULL)
-        app_head_add("Status", "200 OK");
+    host_forbid_defaults(writer->status);
     host_forbid_compression();
     app_head_emit();
 }

@@ -68,12 +68,13 @@ void x_sendfile_forget(void)
 
 bool x_sendfile_take(const struct app_field *field, bool removed)
 {
-    if (!app_field_is(field, "X-Sendfile") || NOW(response) != RESPONSE_OPEN)
+    if (!app_field_is(field, "X-Sendfile"))
         return false;
     x_sendfile_forget();
     if (removed || OFFLOAD_G(x_sendfile) == NULL || *OFFLOAD_G(x_sendfile) == '\0')
         return false;
-    NOW(sendfile_status) = open_file(field->value);
+    if (NOW(response) == RESPONSE_OPEN)
+        NOW(sendfile_status) = open_file(field->value);
     return true;
 }
 

@@ -134,7 +134,7 @@ class Site(contextlib.ExitStack):
         return int(self.script("echo getmypid();").get().body)
 
     def assert_cut(self, get):
-        """Caddy 2.6 logs a cut from upstream, and then ends its own response as if it were whole."""
+        """Caddy 2.6 logs a cut from upstream, and then ends its response as if it were whole."""
         complaint = "aborting with incomplete response"
         complaints = self.front.output().count(complaint)
         response = get()

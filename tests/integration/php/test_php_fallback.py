@@ -92,11 +92,12 @@ def test_when_the_socket_carries_tls_or_http2(shared_site, files, host, scheme, 
 
     plain, site = shared_site("mod_php").script(RICH), shared_site(host)
     script = site.script(RICH)
-    for headers in ({"Accept-Encoding": "gzip"}, {"Range": "bytes=0-9,500-509"}):
+    for headers, method in REQUESTS:
         options = [f"-H{name}: {value}" for name, value in headers.items()]
+        options += ["--head"] if method == "HEAD" else []
         got = curl(flag, "-i", *options, f"{scheme}://127.0.0.1:{site.port}{script.target()}")
-        response = parse_http(got.stdout.replace(b"HTTP/2 ", b"HTTP/1.1 ", 1))
-        assert fields(response) == fields(plain.get(headers))
+        response = parse_http(got.stdout.replace(b"HTTP/2 ", b"HTTP/1.1 ", 1), method)
+        assert fields(response) == fields(plain.get(headers, method))
         assert script.note()["last"]["reason"] == reason
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.php.php_site import FPM_HOSTS, SAPIS, curl
+from tests.support import php
 from tests.support.crowd import SlowDownloads
 from tests.support.files import GIB, KIB, MIB, assert_same, make_sparse
 from tests.support.http import (
@@ -158,8 +159,19 @@ def test_nginx_may_spool_when_a_worker_has_to_send(shared_site, files):
         download.finish(files.big)
 
 
-def test_mod_php_keeps_apaches_own_fields(shared_site):
-    response = shared_site("mod_php").script("offload_readfile(SMALL);").get()
+def test_mod_php_passes_by_an_output_filter(workdir, cleanup, shared_site, files):
+    site = shared_site("mod_php")
+    config = "ExtFilterDefine reverse cmd=/usr/bin/tac\nSetOutputFilter reverse"
+    apache = php.mod_php(workdir / "apache", site.root, site.ini, ["ext_filter"], config)
+    script = site.script("setcookie('a', '1'); offload_readfile(SMALL);")
+    response = fetch(cleanup.enter_context(apache).port, script.target())
+    assert (response.body, response.get("Set-Cookie")) == (files.small, "a=1")
+    assert (response.get("Content-Type"), script.logged()["status"]) == ("text/plain", 200)
+
+
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_mod_php_keeps_apaches_own_fields(shared_site, method):
+    response = shared_site("mod_php").script("offload_readfile(SMALL);").get(method=method)
     assert response.get("X-Frame-Options") == "DENY"
     assert response.get("Server").startswith("Apache")
 

@@ -238,7 +238,9 @@ def test_empty_and_huge_files(sapi, files):
 def test_odd_requests_are_still_handed_off(site, files):
     script = site.script(SEND_SMALL)
     agent = {"User-Agent": 'x" 200 "y\t\xff' + "z" * 4000}
-    for method, suffix, version in [("GET", "", "1.0"), ("PROPFIND", "&q=%ff|{}", "1.1")]:
+    requests = [("GET", "", "1.0"), ("PROPFIND", "&q=%ff|{}", "1.1")]
+    requests += [] if site.host == "builtin" else [("EXPORT", "", "1.1")]
+    for method, suffix, version in requests:
         response = fetch(site.port, script.target() + suffix, agent, method, version)
         assert (response.status, response.body) == (200, files.small)
         assert script.note()["last"]["offloaded"]

@@ -47,7 +47,7 @@ def test_symfonys_binary_file_response(site, files):
         FIELD + "ob_start('ob_gzhandler'); echo 'dropped';",
         "header('X-Sendfile: ' . BIG); header('x-sendfile: ' . SMALL);",
         "header_register_callback(function () {" + FIELD + "});",
-        "session_start(); session_id(); header_remove('Set-Cookie');" + FIELD,
+        "session_id('fixed'); session_start();" + FIELD,
         FIELD + "header('Content-Range: bytes 0-0/1000', true, 206);",
     ],
 )
@@ -101,6 +101,13 @@ def test_x_sendfile_obeys_open_basedir(sapi):
 def test_an_app_can_change_its_mind(sapi, change):
     response = sapi.script(f"{ALLOW} {FIELD} {change} echo 'page';").get()
     assert (response.body, response.get("X-Sendfile")) == (b"page", None)
+
+
+def test_a_call_beats_x_sendfile(sapi, files):
+    late = "header_register_callback(fn() => header('X-Sendfile: ' . BIG));"
+    response = sapi.script(f"{ALLOW} {FIELD} {late} offload_readfile(FILES . '/medium.bin');").get()
+    assert response.get("X-Sendfile") is None
+    assert_same(response.body, files.medium)
 
 
 def test_both_are_off_by_default(sapi, files):
