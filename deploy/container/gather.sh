@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# gather.sh BINARY ROOT: fills ROOT with all that the image holds.
+set -euo pipefail
+binary=$1 root=$2
+
+install -D --strip "$binary" "$root/usr/bin/offloadd"
+install -D -m 644 LICENSE "$root/usr/share/doc/offloadd/copyright"
+install -D -m 644 /usr/share/doc/node-llhttp/copyright "$root/usr/share/doc/llhttp/copyright"
+for library in $(ldd "$binary" | grep -o '/[^ ]*'); do
+    install -D "$library" "$root$library"
+    package=$(dpkg-query --search "*/$(basename "$(realpath "$library")")" | sed 's/:.*//; q')
+    cp --parents --dereference "/usr/share/doc/$package/copyright" "$root"
+done
+
+# A new named volume starts as a copy of this, and the socket takes its group.
+install -d -m 755 "$root/run"
+install -d -m 2770 -o 65532 -g 65532 "$root/run/offloadd"

@@ -1,0 +1,1 @@
+mod client-libs/php/offload.ini

@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../app]
+components:
+  - ../sidecar
+  # - ../hugepages
+  # - ../autoscaling
+# Give these the names under which you pushed them.
+images:
+  - {name: app, newName: offloadd-php-app, newTag: 0.1.0}
+  - {name: offloadd, newName: offloadd, newTag: 0.1.0}

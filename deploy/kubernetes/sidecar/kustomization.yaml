@@ -1,0 +1,6 @@
+# Adds offloadd to each Deployment, beside its container named "app". Needs Kubernetes 1.29.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: sidecar.yaml
+    target: {kind: Deployment}
