@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import io
 import os
 from typing import Any, Union
 
-from offloadd import wire
+from offloadd import memfd, wire
 from offloadd.archive import Archive, Member
 from offloadd.errors import NotOffloaded
 from offloadd.files import PATH_TYPES, DaemonPath, File, HasFileno, fd_of, name_of, open_for_handoff
@@ -105,7 +104,7 @@ class Request:
         packed = wire.pack(members)
         if len(packed) <= _INLINE_MEMBERS_MAX:
             return {"archive": members}
-        return {"archive_fd": self._pass_own(_sealed(packed))}
+        return {"archive_fd": self._pass_own(memfd.sealed(packed))}
 
     def _member_keys(self, member: Member, open_paths: bool) -> dict[str, Any]:
         keys = {key: getattr(member, key) for key in ("name", "data", "mtime", "crc32")}
@@ -118,13 +117,3 @@ class Request:
         elif file is not None:
             keys["file_fd"] = self._pass(fd_of(file))
         return {key: value for key, value in keys.items() if value is not None}
-
-
-def _sealed(content: bytes) -> io.FileIO:
-    flags = os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING
-    file = io.FileIO(os.memfd_create("offloadd-members", flags), "r+")
-    with open(file.fileno(), "wb", closefd=False) as writer:
-        writer.write(content)
-    seals = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK
-    fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
-    return file

@@ -1,6 +1,5 @@
 """The golden vectors of protocol/vectors, through both clients."""
 
-import io
 import json
 import os
 import socket
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from offloadd import Archive, DaemonPath, Done, Member, NotOffloaded, Pipe
+from offloadd import Archive, DaemonPath, Done, Member, NotOffloaded, Pipe, memfd
 from tests.integration.python.clients import ACCEPTED
 from tests.support.build import REPO
 from tests.support.wait import PATIENCE
@@ -98,7 +97,7 @@ def test_reply(case, client_class, scripted):
 def make_member(keys):
     file = None
     if facts := keys.get("file"):
-        file = io.FileIO(os.memfd_create("member"), "r+")  # its holes take no page cache
+        file = memfd.create()  # its holes take no page cache
         file.write(as_bytes(facts.get("content", "")))
         file.truncate(facts.get("zeroes"))
         os.utime(file.fileno(), ns=(0, facts["mtime"] * 10**9 + facts["mtime_ns"]))

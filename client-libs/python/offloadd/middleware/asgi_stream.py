@@ -34,9 +34,9 @@ class Stream:
         self.outcome = "client_closed"
         self.ended = False
         self._send = send
-        self._gone: asyncio.Future[None] = (
-            asyncio.ensure_future(_disconnect(receive)) if receive else asyncio.Future()
-        )
+        self._gone: asyncio.Future[None] = asyncio.Future()
+        if receive:
+            self._gone = asyncio.ensure_future(_disconnect(receive))
 
     def close(self) -> None:
         self._gone.cancel()
