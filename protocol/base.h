@@ -3,7 +3,19 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/param.h> /* MIN, MAX */
+#include <sys/param.h> /* roundup */
+
+/* Unlike the system's, these evaluate each argument once, so one may read a clock. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, relation, b, unique) PICK_NAMED(a, relation, b, unique)
+#define PICK_NAMED(a, relation, b, unique)                                                         \
+    __extension__({                                                                                \
+        __typeof__(1 ? (a) : (b)) first##unique = (a), second##unique = (b);                       \
+        first##unique relation second##unique ? first##unique : second##unique;                    \
+    })
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member)                                                        \

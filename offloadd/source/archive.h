@@ -33,6 +33,7 @@ struct checksummer {
     uint32_t crc32;
     struct open_file file; /* of `member`, or fd -1 */
     bool cacheable;
+    char *buffer; /* of the pool, while a batch runs */
     uint32_t results[CHECKSUM_BATCH];
 };
 

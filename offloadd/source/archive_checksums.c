@@ -1,10 +1,10 @@
 /* archive_checksums.c: members' CRC-32, read off the loop while their bytes go out by sendfile. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdalign.h>
 #include <unistd.h>
 
 #include "offloadd/io/closer.h"
+#include "offloadd/io/pool.h"
 #include "offloadd/os/page_cache.h"
 #include "offloadd/source/archive.h"
 #include "offloadd/source/crc_cache.h"
@@ -12,9 +12,8 @@
 /* So little is wasted on a client that leaves. */
 #define RUN_AHEAD (64 * MIB)
 #define BATCH_BYTES (8 * MIB)
-/* Small enough to stay in the processor's cache, and aligned in case the app set O_DIRECT. */
-#define READ_SIZE (128 * KIB)
-#define READ_ALIGNMENT 4096
+/* Small enough to stay in the processor's cache. */
+#define READ_SIZE (2 * POOL_UNIT)
 
 static void start_member(struct checksummer *summer, size_t member)
 {
@@ -38,15 +37,14 @@ static bool open_member(const struct archive *archive, struct checksummer *summe
 /* Returns the bytes read. A large member must not flood the cache, here as in the sending. */
 static uint64_t sum_some(const struct archive *archive, struct checksummer *summer, uint64_t budget)
 {
-    alignas(READ_ALIGNMENT) char data[READ_SIZE];
+    char *data = summer->buffer;
     const struct open_file *file = &summer->file;
     uint64_t size = file->facts.size, from = summer->offset;
     bool past_cache = size >= archive->policy.bypass_size && !(file->flags & O_DIRECT);
 
     while (summer->offset < size && summer->offset - from < budget && !summer->failed) {
-        ssize_t count = past_cache
-                            ? page_cache_read_past(file->fd, data, sizeof data, summer->offset)
-                            : pread(file->fd, data, sizeof data, (off_t)summer->offset);
+        ssize_t count = past_cache ? page_cache_read_past(file->fd, data, READ_SIZE, summer->offset)
+                                   : pread(file->fd, data, READ_SIZE, (off_t)summer->offset);
         if (count > 0) {
             summer->crc32 = zip_crc32(summer->crc32, data, (size_t)count);
             summer->offset += (uint64_t)count;
@@ -90,10 +88,13 @@ static void submit_batch(struct archive *archive)
 {
     struct checksummer *summer = &archive->checksummer;
 
-    summer->job = (struct disk_job){.work = sum_batch, .done = batch_summed};
+    summer->job = (struct disk_job){.work = sum_batch, .done = batch_summed, .bytes = READ_SIZE};
     summer->first = summer->member;
     summer->starved = false;
-    summer->running = archive_submit(archive, &summer->job, summer->member);
+    summer->buffer = pool_take(READ_SIZE);
+    summer->running = summer->buffer && archive_submit(archive, &summer->job, summer->member);
+    if (summer->buffer && !summer->running)
+        pool_give_back(summer->buffer, READ_SIZE);
 }
 
 static void run_ahead(struct archive *archive)
@@ -117,6 +118,7 @@ static void batch_summed(struct disk_job *job)
     struct archive *archive = CONTAINER_OF(job, struct archive, checksummer.job);
     struct checksummer *summer = &archive->checksummer;
 
+    pool_give_back(summer->buffer, READ_SIZE);
     if (!archive_job_returned(archive))
         return;
     summer->running = false;

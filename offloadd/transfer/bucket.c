@@ -2,7 +2,7 @@
 
 #include "protocol/base.h"
 
-#define TURNS_PER_SECOND 20
+#define TURNS_PER_SECOND 10
 #define QUANTUM_MAX MIB
 /* Below a packet's worth, writes would cost more than evenness is worth. */
 #define QUANTUM_SHARED_MIN KIB

@@ -8,7 +8,7 @@ struct bucket {
     uint64_t paid_until_ns; /* 0 before the first booking */
 };
 
-/* How much one of `sharers` should book at once, so that each gets a turn about 20 times a second.
+/* How much one of `sharers` should book at once, so that each gets a turn about 10 times a second.
  */
 uint64_t bucket_quantum(const struct bucket *bucket, uint64_t sharers);
 

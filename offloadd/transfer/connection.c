@@ -10,9 +10,10 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-/* The two values of `tcp_notsent_lowat = auto`; docs/performance.md shows why. */
-#define SHALLOW_QUEUE (16 * 1024)
-#define DEEP_QUEUE (1024 * 1024)
+/* `tcp_notsent_lowat = auto` runs from 16 KiB to 1 MiB; docs/performance.md shows why. */
+#define QUEUE_LEAST (16 * 1024)
+#define QUEUE_DOUBLINGS_MAX 6
+#define QUEUE_ROOMY (256 * KIB)
 #define DISCARDS_PER_TURN 4
 #define CONGESTION_NAME_MAX 16
 
@@ -163,16 +164,38 @@ bool connection_tune(struct connection *connection, const struct config *config,
         set_option(fd, IPPROTO_TCP, TCP_CORK, 1);
     if (lowat != 0)
         set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
-                   lowat == CONFIG_AUTO ? SHALLOW_QUEUE : (int)MIN(lowat, INT32_MAX));
+                   lowat == CONFIG_AUTO ? QUEUE_LEAST : (int)MIN(lowat, INT32_MAX));
     return true;
 }
 
-void connection_set_deep_queue(struct connection *connection, bool deep)
+void connection_size_queue(struct connection *connection, uint64_t bytes)
 {
-    if (!connection->is_tcp || deep == connection->deep_queue)
+    uint8_t doublings = 0;
+
+    while (doublings < QUEUE_DOUBLINGS_MAX && (uint64_t)QUEUE_LEAST << doublings < bytes)
+        doublings++;
+    if (!connection->is_tcp || doublings == connection->queue_doublings)
         return;
-    connection->deep_queue = deep;
-    set_option(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, deep ? DEEP_QUEUE : SHALLOW_QUEUE);
+    connection->queue_doublings = doublings;
+    set_option(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, QUEUE_LEAST << doublings);
+}
+
+/*
+ * A part-filled packet that is held back for more can by itself pass a small limit on unsent bytes.
+ * Room would then come only with the kernel's 200 ms timer. Setting TCP_NODELAY lets it go.
+ */
+void connection_note_full(struct connection *connection, const struct config *config)
+{
+    uint64_t limit = config->tcp_notsent_lowat == CONFIG_AUTO
+                         ? (uint64_t)QUEUE_LEAST << connection->queue_doublings
+                         : config->tcp_notsent_lowat;
+
+    connection->is_full = true;
+    if (!connection->is_tcp || !connection->tuned || limit >= QUEUE_ROOMY)
+        return;
+    set_option(connection->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (!config->tcp_nodelay)
+        set_option(connection->fd, IPPROTO_TCP, TCP_NODELAY, 0);
 }
 
 bool connection_watch(struct connection *connection, struct task *task, uint32_t events)
@@ -279,7 +302,7 @@ void connection_save(const struct connection *connection, struct state_writer *w
     wire_pair_bool(out, "goes_back", connection->goes_back);
     wire_pair_bool(out, "output_ended", connection->output_ended);
     wire_pair_bool(out, "tuned", connection->tuned);
-    wire_pair_bool(out, "deep_queue", connection->deep_queue);
+    wire_pair_uint(out, "queue_doublings", connection->queue_doublings);
     wire_pair_bytes(out, "original",
                     (struct text){(const char *)connection->original, original_size});
 }
@@ -296,7 +319,8 @@ void connection_restore(struct connection *connection, struct state_reader *read
         .goes_back = wire_get_bool(saved, "goes_back"),
         .output_ended = wire_get_bool(saved, "output_ended"),
         .tuned = wire_get_bool(saved, "tuned"),
-        .deep_queue = wire_get_bool(saved, "deep_queue"),
+        .queue_doublings =
+            (uint8_t)MIN(wire_get_uint(saved, "queue_doublings", 0), QUEUE_DOUBLINGS_MAX),
     };
     if (!original.ptr)
         return;

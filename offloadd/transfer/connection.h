@@ -19,7 +19,7 @@ struct connection {
     bool input_ended : 1;
     bool output_ended : 1;
     bool tuned : 1;
-    bool deep_queue : 1;
+    uint8_t queue_doublings; /* of the limit on unsent bytes, under `tcp_notsent_lowat = auto` */
     struct original_settings *original; /* only if it goes back */
 };
 
@@ -31,8 +31,10 @@ bool connection_examine(struct connection *connection, int fd, char address[CONN
 void connection_claim(struct connection *connection);
 /* Before any but a lone small write. Returns false if the socket could still block. */
 bool connection_tune(struct connection *connection, const struct config *config, bool cork);
-/* Under `tcp_notsent_lowat = auto`: how much may wait unsent, by how fast the client is. */
-void connection_set_deep_queue(struct connection *connection, bool deep);
+/* Under `tcp_notsent_lowat = auto`: lets about this much wait unsent. */
+void connection_size_queue(struct connection *connection, uint64_t bytes);
+/* A write would block. Call before waiting for room. */
+void connection_note_full(struct connection *connection, const struct config *config);
 
 /* Adds `events` to those that schedule `task`. Returns false when epoll refuses. */
 bool connection_watch(struct connection *connection, struct task *task, uint32_t events);

@@ -6,8 +6,8 @@
 #include "offloadd/os/clock.h"
 #include "offloadd/transfer/machine.h"
 
-/* Most clients close once they have it all, which tells us for free. Only later do we ask. */
-#define CLOSE_EXPECTED_US (10 * MILLISECOND)
+/* A client nearby has closed by then, and one look costs less than watching for that. */
+#define FIRST_LOOK_US MILLISECOND
 
 static bool is_fastcgi(const struct transfer *transfer)
 {
@@ -147,16 +147,28 @@ enum step end_output(struct transfer *transfer)
     return STEP_CONTINUE;
 }
 
+static bool awaits_first_look(struct transfer *transfer)
+{
+    struct connection *connection = &transfer->connection;
+    uint64_t look_at = transfer->progress_at + FIRST_LOOK_US;
+
+    if (connection->watched || connection->error || connection->input_ended)
+        return false;
+    if (clock_now() < look_at) {
+        task_wake_by(&transfer->task, look_at);
+        return true;
+    }
+    transfer->task.events |= EPOLLIN;
+    connection_absorb(connection, &transfer->task);
+    return false;
+}
+
 enum step step_confirm(struct transfer *transfer)
 {
     const struct connection *connection = &transfer->connection;
-    uint64_t ask_at = transfer->progress_at + CLOSE_EXPECTED_US;
 
-    if (!connection->error && !connection->input_ended && !(connection->watched & EPOLLOUT) &&
-        clock_now() < ask_at) {
-        task_wake_by(&transfer->task, ask_at);
-        return transfer_wait(transfer, 0);
-    }
+    if (awaits_first_look(transfer))
+        return STEP_WAIT;
     if (connection_unconfirmed(connection) == 0) {
         report(transfer, transfer->writer.sent, -1);
         return STEP_CONTINUE;
@@ -173,6 +185,8 @@ enum step step_linger(struct transfer *transfer)
     uint64_t until =
         transfer->progress_at + transfer->host->config->lingering_timeout * MILLISECOND;
 
+    if (awaits_first_look(transfer))
+        return STEP_WAIT;
     if (connection->input_ended || connection->error || clock_now() >= until)
         return finish(transfer);
     task_wake_by(&transfer->task, until);

@@ -2,6 +2,8 @@
 
 /* Keeps the booking of a group with no rate from overstating what was sent. */
 #define BOOKING_MAX MIB
+/* Bookings start small: first bytes come soon, and a group's first members get no head start. */
+#define BOOKING_FIRST (4 * KIB)
 
 bool pacer_is_limited(const struct pacer *pacer)
 {
@@ -17,7 +19,7 @@ static void book(struct pacer *pacer, uint64_t sent, uint64_t left, uint64_t now
         pacer->ceiling = group_join_ceiling();
 
     struct group *shared[] = {pacer->group, pacer->ceiling};
-    bytes = MIN(MIN(bytes, left), BOOKING_MAX);
+    bytes = MIN(MIN(bytes, left), MIN(MAX(sent, BOOKING_FIRST), BOOKING_MAX));
     for (size_t i = 0; i < ARRAY_LEN(shared); i++) {
         uint64_t quantum = shared[i] ? group_quantum(shared[i]) : UNKNOWN;
         bytes = MIN(bytes, quantum);

@@ -7,9 +7,9 @@
 
 /* A write costs its turn at least this, so an archive of tiny members yields too. */
 #define WRITE_COST_LEAST (8 * KIB)
-/* A client that takes a lap's bytes within a lap's time gets a deep send queue. */
-#define LAP_BYTES (4 * MIB)
-#define LAP_FAST_US (80 * MILLISECOND)
+/* After each lap, the send queue is sized to last this long at the client's speed. */
+#define LAP_BYTES (2 * MIB)
+#define QUEUE_LASTS_US (16 * MILLISECOND)
 #define RETRY_DOUBLINGS 5
 
 static uint64_t body_left(const struct writer *writer)
@@ -66,7 +66,8 @@ static void judge_speed(struct transfer *transfer, uint64_t count, uint64_t now)
     if (sent / LAP_BYTES == (sent - count) / LAP_BYTES ||
         transfer->host->config->tcp_notsent_lowat != CONFIG_AUTO)
         return;
-    connection_set_deep_queue(&transfer->connection, now - transfer->lap_started_at < LAP_FAST_US);
+    connection_size_queue(&transfer->connection,
+                          LAP_BYTES * QUEUE_LASTS_US / MAX(now - transfer->lap_started_at, 1));
     transfer->lap_started_at = now;
 }
 
@@ -117,7 +118,8 @@ static enum step put(struct transfer *transfer, const struct piece *piece, bool 
         transfer->connection.error = errno;
     if (wrote == WROTE || (owed && !writer_owes(writer)))
         account(transfer, piece ? piece->engine : ENGINE_NONE, writer->sent - sent_before);
-    transfer->connection.is_full = wrote == WROTE_NOTHING_FULL;
+    if (wrote == WROTE_NOTHING_FULL)
+        connection_note_full(&transfer->connection, transfer->host->config);
     return wrote == WROTE_NOTHING_SOURCE_FAILED ? fail_source(transfer) : STEP_CONTINUE;
 }
 
