@@ -80,7 +80,8 @@ class WireClient:
         raise ConnectionResetError("the daemon closed the control connection")
 
     def reply(self, request_id):
-        return self._claim(lambda message: "ok" in message and message["id"] == request_id)
+        """A refusal of a packet whose id could not be read counts too."""
+        return self._claim(lambda message: "ok" in message and message["id"] in (request_id, None))
 
     def event(self, name, request_id=None):
         return self._claim(lambda m: m.get("event") == name and request_id in (None, m["id"]))

@@ -13,6 +13,8 @@ from tests.support.http import request_head
 from tests.support.net import unix_pair
 from tests.support.wire import PACKET_MAX
 
+SUBSCRIBER_BACKLOG = 4096
+
 
 @pytest.fixture
 def daemon(start_daemon, root):
@@ -122,9 +124,9 @@ def test_a_member_list_cannot_take_much_memory(daemon, name):
 def test_a_subscriber_that_reads_nothing_is_told_what_it_missed(daemon, small):
     watcher = daemon.connect()
     watcher.call("subscribe")
-    count, tags = 1500, {"filler": "x" * 4000}
+    count = SUBSCRIBER_BACKLOG + 1000  # the socket holds a few hundred more
     for _ in range(count):
-        daemon.get(small, pair=unix_pair(), tags=tags)
+        daemon.get(small, pair=unix_pair())
     daemon.wait_log(count)
     assert watcher.call("transfers")["ok"]
     last = daemon.hand_off(small)

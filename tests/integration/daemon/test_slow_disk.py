@@ -56,15 +56,15 @@ def test_auto_does_not_trust_sendfile_on_fuse(start, slow_disk, large, small):
 
 
 @pytest.mark.parametrize("io", ["auto", *ENGINES])
-def test_reads_hang(start, slow_disk, large, small, carry_on, io):
+def test_reads_hang(start, slow_disk, sample, carry_on, io):
     daemon = start()
-    files = [large, small] * 20  # more than there are I/O threads
+    files = [sample(size) for size in (300_000, 1000) * 20]  # more than there are I/O threads
     with slow_disk.hanging("read") as wait_hung:
-        stuck = [daemon.hand_off(slow_disk.path(file), policy={"io": io}) for file in files]
+        stuck = [post(daemon, slow_disk.path(file), policy={"io": io}) for file in files]
         wait_hung()
         carry_on(daemon)
-    for download, file in zip(stuck, files, strict=True):
-        assert_whole(download.finish(), file.content)
+    for accepted, file in zip(stuck, files, strict=True):
+        assert_whole(accepted().finish(), file.content)
 
 
 @pytest.mark.parametrize("operation", ["open", "getattr", "statfs"])
@@ -118,6 +118,24 @@ def test_an_archives_members_hang_but_not_its_acceptance(
         wait_hung()
         carry_on(daemon)
     assert unzipped(download.finish().body) == {"a": large.content}
+
+
+@pytest.mark.parametrize("operation", ["getattr", "read"])
+def test_an_archive_hangs_in_the_lane_of_the_disk_that_is_stuck(
+    start, slow_disk, small, sample, carry_on, operation
+):
+    daemon, stuck = start(), [sample(1000) for _ in range(20)]
+    with slow_disk.hanging(operation) as wait_hung, open(small, "rb") as healthy:
+        downloads = []
+        for file in stuck:
+            members = [
+                {"name": "a", "file_fd": 1},
+                {"name": "b", "file": str(slow_disk.path(file))},
+            ]
+            downloads.append(daemon.hand_off(archive=members, extra_fds=[healthy]))
+        wait_hung()
+        carry_on(daemon)
+    assert [download.finish().whole for download in downloads] == [True] * 20
 
 
 def test_a_full_queue_delays_reads_and_loses_none(start, slow_disk, large, carry_on):

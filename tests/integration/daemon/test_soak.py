@@ -112,7 +112,8 @@ class App:
                 assert_cut(response, content)
             fitting.add("file_error")
             self.seen["shrunk" if shrinks else "starved"] += 1
-            assert shrinks or "archive" in download.keys, "only a lack of fds for members may cut"
+            starved = response.status == 500 or download.keys["framing"] == "body"
+            assert shrinks or (starved and "archive" in download.keys), response
 
     def misbehave(self, manner, browser):
         if manner == "stalls":

@@ -7,7 +7,7 @@ from threading import Event
 
 import pytest
 
-from tests.integration.daemon.rig.checks import assert_refused, socket_state
+from tests.integration.daemon.rig.checks import Untouched, assert_refused, socket_state
 from tests.integration.daemon.rig.sources import (
     ENGINES,
     FRAMINGS,
@@ -16,9 +16,11 @@ from tests.integration.daemon.rig.sources import (
     assert_whole,
     pipe,
 )
+from tests.support.download import Download
 from tests.support.files import KIB, MIB
 from tests.support.http import read_http, read_to_end, request_head
 from tests.support.net import SMALL_BUFFER, tcp_pair, unix_pair
+from tests.support.wait import PATIENCE
 
 pytestmark = pytest.mark.threaded
 
@@ -26,6 +28,17 @@ pytestmark = pytest.mark.threaded
 @pytest.fixture
 def daemon(start_daemon, root):
     return start_daemon(root=root, send_timeout="10m")
+
+
+def check_one_writer(connection, reply, content):
+    """A request that is between its arrival and its commit at the upgrade is refused."""
+    if reply["ok"]:
+        connection.app.close()
+        assert_whole(Download(connection.browser, reply, {}).finish(), content)
+    else:
+        assert (reply["error"], "replaced" in reply["message"]) == ("busy", True), reply
+        connection.check()
+    return reply["ok"]
 
 
 @pytest.mark.parametrize("pair", [tcp_pair, unix_pair])
@@ -155,6 +168,19 @@ def test_replies_that_the_app_has_not_yet_taken_move(daemon, sample):
     assert {deaf.receive()["transfer"] for _ in downloads} == {d.transfer for d in downloads}
 
 
+def test_an_acceptance_that_could_not_yet_be_sent_leaves_one_writer(daemon, small):
+    deaf, connections = daemon.connect(), {}
+    deaf.socket.settimeout(0.5)
+    with pytest.raises(TimeoutError):
+        for _ in range(5000):
+            connection = Untouched()
+            connections[deaf.post_send(connection.app, small)] = connection
+    deaf.socket.settimeout(PATIENCE)
+    daemon.take_over()
+    for request_id, connection in connections.items():
+        check_one_writer(connection, deaf.reply(request_id), small.content)
+
+
 def test_a_lingering_connection_moves(daemon, small):
     download = daemon.hand_off(small)
     download.received, _ = read_to_end(download.browser)
@@ -173,13 +199,16 @@ def test_1000_downloads_through_10_upgrades(daemon, sample, small):
     ]
     enough = Event()
 
+    def arrive(control, **keys):
+        connection = Untouched()
+        return check_one_writer(connection, control.send(connection.app, **keys), small.content)
+
     def keep_arriving(control):
         count = 0
         while not enough.wait(0.002):
             with daemon.connect() as fresh:
-                assert_whole(daemon.get(small, control=fresh), small.content)
-            assert_whole(daemon.get(file=str(small), control=control), small.content)
-            count += 2
+                count += arrive(fresh, source=small)
+            count += arrive(control, file=str(small))
         return count
 
     with ThreadPoolExecutor(1) as threads:

@@ -2,7 +2,10 @@
 
 import itertools
 import signal
+import socket
+import time
 
+import msgpack
 import pytest
 
 from tests.integration.daemon.rig.checks import assert_refusal
@@ -10,6 +13,7 @@ from tests.integration.daemon.rig.faults import ALLOCATIONS, SYSTEM_CALLS
 from tests.integration.daemon.rig.sources import KINDS, Sources, assert_whole
 from tests.support.daemon import READY
 from tests.support.files import KIB
+from tests.support.net import SMALL_BUFFER, unix_pair
 from tests.support.wait import wait_until
 
 STATE_FORMAT = 1
@@ -24,7 +28,8 @@ def start_load(sample, small):
         downloads = []
         for kind in KINDS:
             with sources.offer(kind, group="ann") as keys:
-                downloads.append((kind, daemon.stall(notify=True, **keys)))
+                download = daemon.hand_off(pair=unix_pair(SMALL_BUFFER), notify=True, **keys)
+            downloads.append((kind, download.read(1)))
 
         def finish():
             for kind, download in downloads:
@@ -36,9 +41,31 @@ def start_load(sample, small):
     return start
 
 
-def took_over(rival):
+def wait_for_verdict(rival):
     wait_until(lambda: READY in rival.output() or not rival.running(), rival.output)
-    return READY in rival.output()
+
+
+def took_over(daemon, rival):
+    """Waits for the attempt to end, and makes its winner the daemon."""
+    old = daemon.server
+    wait_for_verdict(rival)
+    if READY in rival.output():
+        daemon.adopt(rival)
+        assert old.wait() == 0
+    assert daemon.status()["pid"] == daemon.pid
+    return daemon.server is rival
+
+
+def wait_settled(daemon):
+    """Then the transfers make no calls of their own, which a fault might strike."""
+
+    def settled():
+        before = daemon.status()["bytes"]
+        time.sleep(0.02)
+        status = daemon.status()
+        return status["bytes"] == before and status["io"]["running"] + status["io"]["queued"] == 0
+
+    wait_until(settled, "the transfers to stall")
 
 
 def assert_logged_once(daemon):
@@ -47,47 +74,44 @@ def assert_logged_once(daemon):
     assert len(numbers) == len(set(numbers))
 
 
-def test_the_new_process_is_killed_before_each_system_call(start_daemon, root, faults, start_load):
+@pytest.mark.parametrize(
+    ("kinds", "signal_number"),
+    [(SYSTEM_CALLS, signal.SIGKILL), (SYSTEM_CALLS, 0), (ALLOCATIONS, 0)],
+    ids=["killed", "a system call fails", "an allocation fails"],
+)
+def test_the_new_process_at_each_step(start_daemon, root, faults, start_load, kinds, signal_number):
+    """It sends two messages: its request, and the commit."""
     daemon = start_daemon(root=root)
-    survived = []
     for step in itertools.count(1):
         finish = start_load(daemon)
-        faults.arm(SYSTEM_CALLS, step, signal.SIGKILL)
-        if took_over(daemon.spawn("--takeover", env=faults.env)):
-            pytest.fail(f"the old process outlived the commit, after {survived}")
-        try:
-            assert daemon.status()["pid"] == daemon.pid
-        except ConnectionError:
-            break
-        survived.append(faults.disarm())
+        faults.arm(kinds, step, signal_number, first="connect", last_send=2)
+        rival = daemon.spawn("--takeover", env=faults.env)
+        if not took_over(daemon, rival):
+            assert rival.wait() == (-signal_number or 1), rival.output()
+            assert signal_number or rival.output()
+        print(step, faults.disarm())
         finish()
-    # It was past the commit, which is the last message that the new process sends.
-    assert daemon.server.wait() == 0
-    assert "recvmsg" in survived
-    assert survived.count("sendmsg") >= 2, survived
+        if faults.steering.sends == 0:
+            break
+    assert step > 10
     assert_logged_once(daemon)
 
 
 @pytest.mark.parametrize("kinds", [ALLOCATIONS, SYSTEM_CALLS], ids=["allocation", "system call"])
-@pytest.mark.parametrize("side", ["new", "old"])
-def test_each_call_fails_in_turn(start_daemon, root, faults, start_load, side, kinds):
+def test_the_old_process_at_each_step(start_daemon, root, faults, start_load, kinds):
     daemon = start_daemon(root=root)
-    carried_on = 0
+    carried_on, replaced = 0, True
     for step in itertools.count(1):
-        if side == "old" and (step == 1 or daemon.server is rival):  # noqa: F821
+        if replaced:
             daemon.take_over(env=faults.env)
-        old, finish = daemon.server, start_load(daemon)
-        faults.arm(kinds, step)
-        rival = daemon.spawn("--takeover", env=faults.env if side == "new" else None)
-        if took_over(rival):
-            daemon.adopt(rival)
-            assert old.wait() == 0
-        else:
-            assert rival.wait() == 1, rival.output()
-            assert rival.output()
-            carried_on += 1
-        struck = faults.disarm()
-        print(step, struck)
+        finish = start_load(daemon)
+        wait_settled(daemon)
+        faults.arm(kinds, step, first="accept4")
+        rival = daemon.spawn("--takeover")
+        wait_for_verdict(rival)
+        print(step, struck := faults.disarm())
+        replaced = took_over(daemon, rival)
+        carried_on += not replaced
         finish()
         if not struck:
             break
@@ -112,12 +136,32 @@ def test_a_new_process_with_too_few_fds(daemon, large):
         assert_whole(download.finish(), large.content)
 
 
-def test_an_unknown_state_format(start_daemon, root, start_load):
+def test_a_new_process_that_reads_only_an_older_state_format(start_daemon, root, start_load):
     daemon = start_daemon(root=root)
     finish = start_load(daemon)
-    for unknown in (0, 9999):
-        assert_refusal(daemon.connect().call("takeover", state_format=unknown), "unsupported")
+    assert_refusal(daemon.connect().call("takeover", state_format=STATE_FORMAT - 1), "unsupported")
     finish()
+
+
+@pytest.mark.parametrize(
+    ("state_format", "cause"), [(STATE_FORMAT + 1, "state format"), (STATE_FORMAT, "damaged")]
+)
+def test_state_that_the_new_process_cannot_read(daemon, state_format, cause):
+    daemon.stop()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(daemon.socket_path))
+        listener.listen()
+        rival = daemon.spawn("--takeover")
+        with listener.accept()[0] as old:
+            request = msgpack.unpackb(old.recv(1000))
+            assert (request["op"], request["state_format"]) == ("takeover", STATE_FORMAT)
+            preface = {"ok": True, "state_format": state_format, "bytes": 1, "fds": 0}
+            old.send(msgpack.packb({"id": request["id"]} | preface))
+            if cause == "damaged":
+                old.send(msgpack.packb({}))
+            assert rival.wait() == 1
+            assert old.recv(1000) == b"", "it must not commit"
+    assert cause in rival.output()
 
 
 def test_a_new_process_that_hangs_is_given_up_on(start_daemon, root, start_load):

@@ -28,6 +28,8 @@ static struct steering {
     atomic_int signal;    /* raised in place of the failure, unless 0 */
     atomic_uint seed;     /* unless 0, reads and writes are short */
     atomic_int shortened;
+    atomic_int sends; /* the sendmsg that takes it from 1 to 0 is struck, if none was before */
+    char first[32];   /* unless empty, nothing counts until this function is called */
     char struck[32];
 } * steering;
 
@@ -56,10 +58,20 @@ static bool is_ours(const void *caller)
            (object.dli_fbase == program_base || strstr(object.dli_fname, "msgpack"));
 }
 
+static bool is_due(enum call_kind kind, const char *name)
+{
+    if (strcmp(name, steering->first) == 0)
+        steering->first[0] = '\0';
+    if (steering->first[0] != '\0')
+        return false;
+    if (strcmp(name, "sendmsg") == 0 && steering->sends > 0 && --steering->sends == 0)
+        return atomic_exchange(&steering->countdown, 0) > 0;
+    return (steering->kinds & (int)kind) && atomic_fetch_sub(&steering->countdown, 1) == 1;
+}
+
 static bool strikes(enum call_kind kind, const char *name, const void *caller)
 {
-    if (!steering || steering->countdown <= 0 || !(steering->kinds & (int)kind) ||
-        !is_ours(caller) || atomic_fetch_sub(&steering->countdown, 1) != 1)
+    if (!steering || steering->countdown <= 0 || !is_ours(caller) || !is_due(kind, name))
         return false;
     (void)snprintf(steering->struck, sizeof steering->struck, "%s", name);
     if (steering->signal != 0) {
@@ -179,4 +191,3 @@ WRAP_CALL(shutdown)
 WRAP_CALL(socket)
 WRAP_CALL(statx)
 WRAP_CALL(syscall)
-WRAP_CALL(write)

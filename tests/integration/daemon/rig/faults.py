@@ -17,6 +17,8 @@ class Steering(ctypes.Structure):
         ("signal", ctypes.c_int),
         ("seed", ctypes.c_uint),
         ("shortened", ctypes.c_int),
+        ("sends", ctypes.c_int),
+        ("first", ctypes.c_char * 32),
         ("struck", ctypes.c_char * 32),
     )
 
@@ -32,9 +34,13 @@ class Faults:
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
         }
 
-    def arm(self, kinds, step, signal=0):
-        """Fails the `step`th call from now, counting from 1, or raises `signal` there."""
+    def arm(self, kinds, step, signal=0, first="", last_send=0):
+        """Fails the `step`th call, counting from 1, or raises `signal` there.
+
+        The count begins at a call of the function `first`, and ends by the `last_send`th sendmsg.
+        """
         self.steering.struck = b""
+        self.steering.first, self.steering.sends = first.encode(), last_send
         self.steering.kinds, self.steering.signal = kinds, signal
         self.steering.countdown = step
 
