@@ -102,12 +102,23 @@ TEST(fault_messages_are_safe_to_print)
     buffer_free(&long_text);
 }
 
+static void min_and_max_evaluate_once(void **state)
+{
+    int calls = 0;
+
+    (void)state;
+    assert_int_equal(MIN(5, ++calls), 1);
+    assert_int_equal(MAX(++calls, 0), 2);
+    assert_int_equal(calls, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(utf8_is_judged_strictly),
         cmocka_unit_test(only_ascii_letters_have_case),
         cmocka_unit_test(split_tells_an_empty_piece_from_the_end),
+        cmocka_unit_test(min_and_max_evaluate_once),
         cmocka_unit_test(hash_is_fnv_1a),
         cmocka_unit_test(buffer_moves_to_the_heap_with_its_bytes),
         cmocka_unit_test(buffer_stays_failed),
