@@ -57,6 +57,15 @@ static struct lane *next_ready_lane(void)
     return NULL;
 }
 
+static bool any_lane_may_start(void)
+{
+    for (size_t i = 0; i < disk.lanes_used; i++) {
+        if (lane_may_start(&disk.lanes[i]))
+            return true;
+    }
+    return false;
+}
+
 static void deliver_job(struct message *message)
 {
     struct disk_job *job = CONTAINER_OF(message, struct disk_job, finished);
@@ -88,6 +97,9 @@ static void *serve_lanes(void *unused)
         uint64_t bytes = job->bytes;
         lane->queued--, disk.load.queued--;
         lane->running++, disk.load.running++;
+        /* A job that ends can make room in two lanes, and the one that we took may be stuck. */
+        if (any_lane_may_start())
+            pthread_cond_signal(&disk.work_waits);
         pthread_mutex_unlock(&disk.lock);
         run_job(job);
         pthread_mutex_lock(&disk.lock);

@@ -1,0 +1,60 @@
+#include <semaphore.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "offloadd/io/disk.h"
+
+#include <cmocka.h>
+
+struct held_job {
+    struct disk_job job;
+    sem_t started, released;
+};
+
+static void hold(struct disk_job *job)
+{
+    struct held_job *held = CONTAINER_OF(job, struct held_job, job);
+
+    sem_post(&held->started);
+    sem_wait(&held->released);
+}
+
+static void submit(struct held_job *held, uint64_t device)
+{
+    held->job.work = hold;
+    sem_init(&held->started, 0, 0);
+    sem_init(&held->released, 0, 0);
+    assert_true(disk_submit(&held->job, device));
+}
+
+static bool starts(struct held_job *held)
+{
+    return sem_timedwait(&held->started, &(struct timespec){.tv_sec = time(NULL) + 30}) == 0;
+}
+
+static void one_job_that_ends_may_let_two_start(void **state)
+{
+    static struct held_job stuck[2], healthy[2];
+
+    (void)state;
+    assert_int_equal(disk_start(3, 10, 0), 0);
+    submit(&stuck[0], 1);
+    assert_true(starts(&stuck[0]));
+    submit(&healthy[0], 2);
+    assert_true(starts(&healthy[0]));
+    submit(&stuck[1], 1);
+    submit(&healthy[1], 2);
+    usleep(50000); /* so that the third thread sleeps */
+
+    sem_post(&healthy[0].released);
+    assert_true(starts(&healthy[1]));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(one_job_that_ends_may_let_two_start)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
