@@ -32,3 +32,9 @@ uint64_t bucket_book(struct bucket *bucket, uint64_t bytes, uint64_t now)
     bucket->paid_until_ns += bytes * 1000000000 / bucket->rate;
     return bucket->paid_until_ns / 1000;
 }
+
+void bucket_refund(struct bucket *bucket, uint64_t bytes)
+{
+    if (bucket->rate != 0)
+        bucket->paid_until_ns -= MIN(bytes * 1000000000 / bucket->rate, bucket->paid_until_ns);
+}

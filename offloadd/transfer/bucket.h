@@ -17,3 +17,5 @@ uint64_t bucket_quantum(const struct bucket *bucket, uint64_t sharers);
  * Sharers that each hold one booking at a time therefore take equal turns. Times are microseconds.
  */
 uint64_t bucket_book(struct bucket *bucket, uint64_t bytes, uint64_t now);
+/* Takes back `bytes` of a booking, which will not be sent. */
+void bucket_refund(struct bucket *bucket, uint64_t bytes);

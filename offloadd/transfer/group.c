@@ -117,6 +117,14 @@ uint64_t group_book(struct group *group, uint64_t bytes, uint64_t now)
     return ready_at;
 }
 
+void group_refund(struct group *group, uint64_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    bucket_refund(&group->bucket, bytes);
+    group->bytes -= bytes;
+    pthread_mutex_unlock(&lock);
+}
+
 static void list_group(struct snapshot *snapshot, const struct group *group)
 {
     snapshot->group_count++;

@@ -17,8 +17,9 @@ uint64_t group_rate(struct group *group);
 void group_set_ceiling(uint64_t rate);
 bool group_ceiling_is_set(void);
 
-/* As bucket_quantum() and bucket_book(). */
+/* As bucket_quantum(), bucket_book() and bucket_refund(). */
 uint64_t group_quantum(struct group *group);
 uint64_t group_book(struct group *group, uint64_t bytes, uint64_t now);
+void group_refund(struct group *group, uint64_t bytes);
 
 void groups_snapshot(struct snapshot *snapshot);

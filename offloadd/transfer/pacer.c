@@ -49,7 +49,12 @@ void pacer_spend(struct pacer *pacer, uint64_t bytes)
 
 void pacer_stop(struct pacer *pacer)
 {
-    group_leave(pacer->group);
-    group_leave(pacer->ceiling);
+    struct group *shared[] = {pacer->group, pacer->ceiling};
+
+    for (size_t i = 0; i < ARRAY_LEN(shared); i++) {
+        if (shared[i] && pacer->credit > 0)
+            group_refund(shared[i], pacer->credit);
+        group_leave(shared[i]);
+    }
     pacer->group = pacer->ceiling = NULL;
 }

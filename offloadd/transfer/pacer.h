@@ -17,5 +17,5 @@ bool pacer_is_limited(const struct pacer *pacer);
 uint64_t pacer_allowance(struct pacer *pacer, uint64_t sent, uint64_t left, uint64_t now);
 void pacer_spend(struct pacer *pacer, uint64_t bytes);
 
-/* Leaves its groups. Safe to repeat. */
+/* Leaves its groups, and gives them back what it booked and did not use. Safe to repeat. */
 void pacer_stop(struct pacer *pacer);
