@@ -104,10 +104,12 @@ static void set_linger(int fd, struct linger linger)
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
-void connection_claim(struct connection *connection)
+void connection_claim(struct connection *connection, bool close_looks_whole)
 {
-    if (connection->is_tcp && !connection->goes_back)
-        set_linger(connection->fd, (struct linger){0});
+    if (!connection->is_tcp || connection->goes_back)
+        return;
+    connection->resets_on_close = close_looks_whole && !connection->output_ended;
+    set_linger(connection->fd, (struct linger){.l_onoff = connection->resets_on_close});
 }
 
 static bool remember_original(struct connection *connection, const struct config *config)
@@ -200,7 +202,7 @@ void connection_note_full(struct connection *connection, const struct config *co
 
 bool connection_watch(struct connection *connection, struct task *task, uint32_t events)
 {
-    events |= connection->watched | EPOLLERR | (connection->goes_back ? 0 : EPOLLIN);
+    events |= connection->watched | EPOLLERR | (connection->goes_back ? EPOLLRDHUP : EPOLLIN);
     if (events != connection->watched &&
         task_watch_socket(task, connection->fd, events, connection->watched != 0) < 0)
         return false;
@@ -241,6 +243,8 @@ void connection_absorb(struct connection *connection, struct task *task)
     if (!connection->error &&
         ((events & EPOLLERR) || ((events & EPOLLHUP) && !connection->output_ended)))
         connection->error = EPIPE;
+    if ((events & EPOLLRDHUP) && connection->goes_back)
+        connection->input_ended = true;
     if ((events & EPOLLIN) && !connection->goes_back && !connection->input_ended)
         discard_input(connection, task);
 }
@@ -257,6 +261,8 @@ uint32_t connection_unconfirmed(const struct connection *connection)
 
 void connection_end_output(struct connection *connection)
 {
+    if (connection->resets_on_close)
+        connection_claim(connection, false);
     if (shutdown(connection->fd, SHUT_WR) < 0)
         connection->error = errno;
     else

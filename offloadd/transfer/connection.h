@@ -19,6 +19,7 @@ struct connection {
     bool input_ended : 1;
     bool output_ended : 1;
     bool tuned : 1;
+    bool resets_on_close : 1;
     uint8_t queue_doublings; /* of the limit on unsent bytes, under `tcp_notsent_lowat = auto` */
     struct original_settings *original; /* only if it goes back */
 };
@@ -27,8 +28,11 @@ struct connection {
 bool connection_examine(struct connection *connection, int fd, char address[CONNECTION_ADDRESS_MAX],
                         struct wire_fault *fault);
 
-/* Once the transfer is ours: an inherited SO_LINGER would make close wait, or reset. */
-void connection_claim(struct connection *connection);
+/*
+ * Once the transfer is ours: an inherited SO_LINGER would make close wait, or reset. With
+ * `close_looks_whole`, our death resets the connection, until the output has ended.
+ */
+void connection_claim(struct connection *connection, bool close_looks_whole);
 /* Before any but a lone small write. Returns false if the socket could still block. */
 bool connection_tune(struct connection *connection, const struct config *config, bool cork);
 /* Under `tcp_notsent_lowat = auto`: lets about this much wait unsent. */

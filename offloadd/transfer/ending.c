@@ -23,6 +23,12 @@ static bool is_close_delimited(const struct transfer *transfer)
            (writer->length == UNKNOWN && writer->framer.kind == FRAME_NONE);
 }
 
+bool close_looks_whole(const struct transfer *transfer)
+{
+    return is_close_delimited(transfer) ||
+           (is_fastcgi(transfer) && transfer->writer.length == UNKNOWN);
+}
+
 /* Every ending passes through here. The source closes first, so `done` finds its locks released. */
 static void report(struct transfer *transfer, uint64_t bytes, int reusable_fd)
 {

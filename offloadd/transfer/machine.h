@@ -68,6 +68,8 @@ enum step step_plan(struct transfer *transfer);
 enum step step_send(struct transfer *transfer);
 
 /* ending.c */
+/* Whether a client could take a plain close for the end of the body. */
+bool close_looks_whole(const struct transfer *transfer);
 /* All that will be written has been. */
 enum step end_output(struct transfer *transfer);
 enum step step_confirm(struct transfer *transfer);

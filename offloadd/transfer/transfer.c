@@ -91,7 +91,7 @@ static void arrive(struct message *message)
     counter_add(&host->loop->counters.active, transfer->phase != PHASE_LINGERING);
     if (transfer->pacer.group && transfer->group_rate != UNKNOWN)
         group_set_rate(transfer->pacer.group, transfer->group_rate);
-    connection_claim(&transfer->connection);
+    connection_claim(&transfer->connection, close_looks_whole(transfer));
 
     /* Only the transfer at hand runs at once: a takeover brings thousands. */
     if (host->loop->paused || message->deliver)
