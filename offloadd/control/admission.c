@@ -98,12 +98,12 @@ static struct letter *write_acceptance(struct peer *peer, uint64_t id, const str
     return letter;
 }
 
-/* Returns NULL with `fault`. Draining is checked after the quota is taken, as the drain counts it.
+/* Returns NULL with `fault`. Draining is checked after the ticket is made, as the drain counts it.
  */
 static struct letter *make_offer(struct peer *peer, const struct wire_request *request,
                                  struct offer *offer, struct wire_fault *fault)
 {
-    struct charge charge = {1, (uint32_t)offer->outline.fds};
+    struct charge charge = {1, (uint32_t)offer->outline.fds, (uint32_t)offer->outline.list_bytes};
     struct letter *letter = NULL;
 
     offer->ticket = ticket_create(peer->uid, charge, false, fault);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "offloadd/control/peer.h"
-#include "offloadd/control/quota.h"
+#include "offloadd/control/ticket.h"
 #include "offloadd/control/workers.h"
 #include "offloadd/observe/notice.h"
 #include "offloadd/os/clock.h"
@@ -17,7 +17,7 @@ static uint64_t deadline;
 static void stop_when_done(uv_timer_t *unused)
 {
     (void)unused;
-    if (quota_transfers() == 0 || clock_now() >= deadline)
+    if (ticket_count() == 0 || clock_now() >= deadline)
         uv_stop(&the_daemon.loop.uv);
 }
 

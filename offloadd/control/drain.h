@@ -2,7 +2,7 @@
 #pragma once
 
 /*
- * Refuses new transfers, and stops the main loop once the others have ended or `drain_timeout` has
+ * Refuses new transfers, and stops the main loop once the others have closed or `drain_timeout` has
  * passed. A second call stops it at once.
  */
 void drain_begin(void);

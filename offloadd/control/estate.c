@@ -45,14 +45,15 @@ static void save_peers(struct state_writer *writer, const struct peer *heir)
     for (size_t i = 0; i < the_daemon.worker_count; i++) {
         LIST_EACH (link, &the_daemon.workers[i].peers) {
             struct peer *peer = CONTAINER_OF(link, struct peer, link);
-            uint64_t id = 0;
+            struct subscription subscription = {0};
             peer->saved_index = peer == heir ? UNKNOWN : array.count++;
             if (peer == heir)
                 continue;
-            wire_put_map(&writer->out, 3);
+            wire_put_map(&writer->out, 4);
             state_pair_fd(writer, "fd", peer->fd);
-            wire_pair_bool(&writer->out, "subscribed", subscribers_find(peer, &id));
-            wire_pair_id(&writer->out, id);
+            wire_pair_bool(&writer->out, "subscribed", subscribers_find(peer, &subscription));
+            wire_pair_id(&writer->out, subscription.id);
+            wire_pair_uint(&writer->out, "dropped", subscription.dropped);
         }
     }
     close_array(&array);
@@ -115,10 +116,11 @@ static void save_transfer(struct state_writer *writer, const struct transfer *tr
 {
     const struct ticket *ticket = transfer_ticket(transfer);
 
-    wire_put_map(&writer->out, 7);
+    wire_put_map(&writer->out, 8);
     wire_pair_uint(&writer->out, "uid", ticket->uid);
     wire_pair_uint(&writer->out, "transfers", ticket->charge.transfers);
     wire_pair_uint(&writer->out, "fds", ticket->charge.fds);
+    wire_pair_uint(&writer->out, "list_bytes", ticket->charge.list_bytes);
     wire_pair_bool(&writer->out, "notify", ticket->done != NULL);
     wire_pair_uint(&writer->out, "peer", index_of(ticket->done ? ticket->done->peer : NULL));
     wire_pair_id(&writer->out, ticket->done ? ticket->done->id : 0);
@@ -152,13 +154,15 @@ static bool restore_peer(struct estate *estate, struct state_reader *reader,
 {
     int fd = state_need_fd(reader, saved, "fd");
     struct peer *peer = fd < 0 ? NULL : peer_create(fd, workers_next(), requests_receive, true);
+    struct subscription subscription = {wire_get_uint(saved, "id", 0),
+                                        wire_get_uint(saved, "dropped", 0)};
     struct wire_fault ignored;
 
     if (!peer)
         return false;
     estate->peers[estate->peer_count++] = peer;
     return !wire_get_bool(saved, "subscribed") ||
-           subscribers_add(peer, wire_get_uint(saved, "id", 0), true, &ignored);
+           subscribers_add(peer, subscription, true, &ignored);
 }
 
 static struct peer *peer_named_in(const struct estate *estate, const msgpack_object *saved)
@@ -188,7 +192,8 @@ static bool restore_transfer(struct estate *estate, struct state_reader *reader,
 {
     uint32_t uid = (uint32_t)state_need_uint(reader, saved, "uid", 0, UINT32_MAX);
     struct charge charge = {(uint32_t)state_need_uint(reader, saved, "transfers", 0, 1),
-                            (uint32_t)state_need_uint(reader, saved, "fds", 1, UINT16_MAX)};
+                            (uint32_t)state_need_uint(reader, saved, "fds", 1, UINT16_MAX),
+                            (uint32_t)wire_get_uint(saved, "list_bytes", 0)};
     struct inherited_transfer *next = &estate->transfers[estate->transfer_count++];
     struct wire_fault ignored;
 

@@ -114,6 +114,13 @@ void handover_begin(struct message *message)
     begun = true;
     workers_pause(true);
     workers_settle();
+    /* Settling may have started a reload, whose answer would be left behind. */
+    if (!may_begin(errand, false, &fault)) {
+        begun = false;
+        workers_pause(false);
+        errand_refuse(errand, &fault);
+        return;
+    }
     workers_hold();
     int error = offer_estate(errand);
     if (error == 0)

@@ -7,9 +7,11 @@
 /* Kept free for the daemon's own fds, and for those of a packet that is then refused. */
 #define FDS_SPARE_MAX 256
 #define FDS_PER_WORKER 5
+#define LIST_BYTES_MAX (256 * MIB)
+#define LIST_BYTES_EACH_MAX (LIST_BYTES_MAX / 4 * 3)
 
 struct usage {
-    uint64_t transfers, fds;
+    uint64_t transfers, fds, list_bytes;
 };
 
 struct account {
@@ -29,9 +31,10 @@ void quota_set_limits(const struct config *config, uint64_t fd_limit)
     uint64_t transfers_each = MIN(config->max_transfers_per_uid, config->max_transfers);
 
     pthread_mutex_lock(&lock);
-    total_max = (struct usage){config->max_transfers, fds};
+    total_max = (struct usage){config->max_transfers, fds, LIST_BYTES_MAX};
     each_max = (struct usage){transfers_each,
-                              MAX(fds - fds / 5, fds * transfers_each / config->max_transfers)};
+                              MAX(fds - fds / 5, fds * transfers_each / config->max_transfers),
+                              LIST_BYTES_EACH_MAX};
     pthread_mutex_unlock(&lock);
 }
 
@@ -62,6 +65,12 @@ static bool fits(uint32_t uid, struct usage own, struct charge charge, struct wi
                          "the daemon has no file descriptors to spare for uid %u; send the "
                          "response yourself, or raise its RLIMIT_NOFILE",
                          uid);
+    if (charge.list_bytes > 0 && (total.list_bytes + charge.list_bytes > total_max.list_bytes ||
+                                  own.list_bytes + charge.list_bytes > each_max.list_bytes))
+        return wire_fail(fault, WIRE_BUSY,
+                         "archives in progress hold %" PRIu64 " MiB of member lists, %" PRIu64
+                         " of them for uid %u; send this one yourself",
+                         total.list_bytes / MIB, own.list_bytes / MIB, uid);
     return true;
 }
 
@@ -75,6 +84,7 @@ bool quota_take(uint32_t uid, struct charge charge, bool regardless, struct wire
     if (taken && *link) {
         (*link)->used.transfers += charge.transfers, total.transfers += charge.transfers;
         (*link)->used.fds += charge.fds, total.fds += charge.fds;
+        (*link)->used.list_bytes += charge.list_bytes, total.list_bytes += charge.list_bytes;
     } else if (taken) {
         taken = wire_fail_memory(fault);
     }
@@ -88,6 +98,7 @@ void quota_give_back(uint32_t uid, struct charge charge)
     struct account **link = find(uid), *account = *link;
     account->used.transfers -= charge.transfers, total.transfers -= charge.transfers;
     account->used.fds -= charge.fds, total.fds -= charge.fds;
+    account->used.list_bytes -= charge.list_bytes, total.list_bytes -= charge.list_bytes;
     if (account->used.transfers == 0 && account->used.fds == 0) {
         *link = account->next;
         free(account);

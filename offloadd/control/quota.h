@@ -1,10 +1,11 @@
-/* quota.h: transfers and fds in use, overall and for each uid. Any thread. */
+/* quota.h: transfers, fds and memory in use, overall and for each uid. Any thread. */
 #pragma once
 
 #include "offloadd/config/config.h"
 
 struct charge {
     uint32_t transfers, fds;
+    uint32_t list_bytes; /* of an archive's members */
 };
 
 /* `fd_limit` is RLIMIT_NOFILE. What is in use stays, even past lowered limits. */

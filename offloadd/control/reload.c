@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "offloadd/control/quota.h"
 #include "offloadd/control/workers.h"
@@ -30,13 +31,29 @@ void reload_apply_limits(const struct config *config)
     group_set_ceiling(config->limit_rate_total);
 }
 
+/* Held while a reload changes the log, and for good once the log is to be closed. */
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool reconfigure_log(void)
+{
+    pthread_mutex_lock(&log_lock);
+    bool changed = access_log_reconfigure(the_daemon.log, reload.next, &reload.errors);
+    pthread_mutex_unlock(&log_lock);
+    return changed;
+}
+
+bool reload_release_log(void)
+{
+    return pthread_mutex_timedlock(&log_lock, &(struct timespec){.tv_sec = time(NULL) + 2}) == 0;
+}
+
 /* The log goes last, as it is the one change that cannot be taken back. */
 static void load(struct disk_job *job)
 {
     (void)job;
     reload.next = config_load(the_daemon.sources, &reload.errors);
     if (reload.next && (!config_can_reload(the_daemon.config, reload.next, &reload.errors) ||
-                        !access_log_reconfigure(the_daemon.log, reload.next, &reload.errors))) {
+                        !reconfigure_log())) {
         config_unref(reload.next);
         reload.next = NULL;
     }

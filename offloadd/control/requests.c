@@ -15,7 +15,7 @@ static bool begin_operation(struct peer *peer, const struct wire_request *reques
 
     switch (request->op) {
     case WIRE_OP_SUBSCRIBE:
-        if (!subscribers_add(peer, id, false, fault))
+        if (!subscribers_add(peer, (struct subscription){.id = id}, false, fault))
             return false;
         peer_reply_ok(peer, id);
         return true;

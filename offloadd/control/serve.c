@@ -171,7 +171,7 @@ int serve(const struct config_sources *sources, bool take_over)
         service_notify("READY=1");
         loop_run(&the_daemon.loop);
         drain_finish();
-        if (!reload_is_running())
+        if (reload_release_log())
             access_log_close(the_daemon.log);
     }
     listener_close(&the_daemon.listener, the_daemon.config);

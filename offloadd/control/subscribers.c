@@ -29,15 +29,18 @@ static void remove_peer(struct peer *peer)
     pthread_mutex_unlock(&lock);
 }
 
-bool subscribers_add(struct peer *peer, uint64_t id, bool inherited, struct wire_fault *fault)
+bool subscribers_add(struct peer *peer, struct subscription subscription, bool inherited,
+                     struct wire_fault *fault)
 {
     pthread_mutex_lock(&lock);
     struct subscriber *subscriber = find(peer);
     if (!subscriber &&
-        count < (peer->is_privileged || inherited ? SUBSCRIBERS_MAX : UNPRIVILEGED_MAX))
-        subscriber = &subscribers[count++], *subscriber = (struct subscriber){.peer = peer};
+        count < (peer->is_privileged || inherited ? SUBSCRIBERS_MAX : UNPRIVILEGED_MAX)) {
+        subscriber = &subscribers[count++];
+        *subscriber = (struct subscriber){.peer = peer, .dropped = subscription.dropped};
+    }
     if (subscriber)
-        subscriber->id = id;
+        subscriber->id = subscription.id;
     pthread_mutex_unlock(&lock);
 
     if (!subscriber)
@@ -46,12 +49,12 @@ bool subscribers_add(struct peer *peer, uint64_t id, bool inherited, struct wire
     return true;
 }
 
-bool subscribers_find(const struct peer *peer, uint64_t *id)
+bool subscribers_find(const struct peer *peer, struct subscription *subscription)
 {
     pthread_mutex_lock(&lock);
     const struct subscriber *subscriber = find(peer);
     if (subscriber)
-        *id = subscriber->id;
+        *subscription = (struct subscription){subscriber->id, subscriber->dropped};
     pthread_mutex_unlock(&lock);
     return subscriber != NULL;
 }

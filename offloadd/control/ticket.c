@@ -8,6 +8,8 @@
 /* Holds any `done`, and is less than WIRE_REPLY_MAX because it may wait for hours. */
 #define DONE_ROOM 96
 
+static atomic_size_t count;
+
 struct ticket *ticket_create(uint32_t uid, struct charge charge, bool regardless,
                              struct wire_fault *fault)
 {
@@ -22,6 +24,7 @@ struct ticket *ticket_create(uint32_t uid, struct charge charge, bool regardless
         return NULL;
     }
     *ticket = (struct ticket){.uid = uid, .charge = charge};
+    count++;
     return ticket;
 }
 
@@ -36,6 +39,12 @@ void ticket_free(struct ticket *ticket)
     letter_free(ticket->done);
     quota_give_back(ticket->uid, ticket->charge);
     free(ticket);
+    count--;
+}
+
+size_t ticket_count(void)
+{
+    return count;
 }
 
 void ticket_transfer_ended(struct transfer_host *host, struct ticket *ticket,
@@ -43,8 +52,9 @@ void ticket_transfer_ended(struct transfer_host *host, struct ticket *ticket,
 {
     struct letter *done = ticket->done;
     /* From here on it holds the connection alone. */
-    struct charge freed = {ticket->charge.transfers, ticket->charge.fds - 1};
+    struct charge freed = ticket->charge;
 
+    freed.fds--;
     quota_give_back(ticket->uid, freed);
     ticket->charge = (struct charge){.fds = 1};
     ticket->done = NULL;

@@ -16,6 +16,8 @@ struct ticket *ticket_create(uint32_t uid, struct charge charge, bool regardless
 /* `peer` is NULL when it is gone already. */
 bool ticket_reserve_done(struct ticket *ticket, struct peer *peer, uint64_t id);
 void ticket_free(struct ticket *ticket);
+/* Of transfers that hold a connection, those that have ended and linger included. */
+size_t ticket_count(void);
 
 /* As transfer_host.ended. */
 void ticket_transfer_ended(struct transfer_host *host, struct ticket *ticket,

@@ -10,8 +10,7 @@
 #include "offloadd/io/closer.h"
 #include "offloadd/source/open_file.h"
 
-/* All archives together: their lists, and what each member costs once decoded. */
-#define MEMORY_MAX (256 * MIB)
+/* The memory that a member takes once decoded. */
 #define MEMBER_WEIGHT 400
 /* More members than this are checked off the loop. */
 #define MEMBERS_ON_LOOP 64
@@ -23,8 +22,6 @@ struct saved_entry {
     int64_t seconds, nanoseconds;
     uint32_t crc32, has_crc32;
 };
-
-static atomic_uint_fast64_t memory_used;
 
 static void archive_free(struct archive *archive)
 {
@@ -39,7 +36,6 @@ static void archive_free(struct archive *archive)
     buffer_free(&archive->list);
     buffer_free(&archive->packet);
     config_unref(archive->config);
-    memory_used -= archive->weight;
     free(archive);
 }
 
@@ -63,7 +59,7 @@ bool archive_job_returned(struct archive *archive)
     return false;
 }
 
-bool archive_submit(struct archive *archive, struct disk_job *job, size_t member)
+uint64_t archive_lane(const struct archive *archive, size_t member)
 {
     const struct wire_member *listed = &archive->zip.members[member];
     uint64_t lane = DISK_LANE_ARCHIVES;
@@ -76,8 +72,13 @@ bool archive_submit(struct archive *archive, struct disk_job *job, size_t member
     } else if (listed->file.ptr) {
         open_file_has_root(archive->config, listed->file, &lane, &ignored);
     }
+    return lane;
+}
+
+bool archive_submit(struct archive *archive, struct disk_job *job, size_t member)
+{
     job->loop = archive->task->loop;
-    if (!disk_submit(job, lane))
+    if (!disk_submit(job, archive_lane(archive, member)))
         return false;
     archive->jobs++;
     return true;
@@ -163,8 +164,6 @@ static bool decode_members(struct archive *archive, struct wire_fault *fault)
                              archive->fd_count, fault))
         return false;
 
-    archive->weight = archive->packet.len + archive->list.len + MEMBER_WEIGHT * send->member_count;
-    memory_used += archive->weight;
     archive->zip.members = send->members;
     archive->zip.count = send->member_count;
     archive->zip.entries = calloc(send->member_count + 1, sizeof *archive->zip.entries);
@@ -198,11 +197,6 @@ static bool read_list(struct buffer *list, int fd, struct wire_fault *fault)
 
 static bool check_members(const struct archive *archive, const int *fds, struct wire_fault *fault)
 {
-    if (memory_used > MEMORY_MAX)
-        return wire_fail(fault, WIRE_BUSY,
-                         "archives in progress hold %u MiB of member lists; send this one yourself",
-                         (unsigned)(MEMORY_MAX / MIB));
-
     for (size_t i = 0; i < archive->zip.count; i++) {
         const struct wire_member *member = &archive->zip.members[i];
         struct open_file file;
@@ -247,6 +241,8 @@ enum opened archive_source_open(struct opening *opening)
     archive->policy = io_policy_from(&opening->settings);
     opening->source = &archive->source;
     opening->fds_held = opening->fd_count + 1; /* the passed, one being sent and one being summed */
+    opening->list_bytes =
+        archive->packet.len + archive->list.len + MEMBER_WEIGHT * archive->zip.count;
     return OPENED;
 }
 

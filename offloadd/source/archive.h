@@ -42,7 +42,6 @@ struct archive {
     struct task *task;
     unsigned jobs; /* in flight; each keeps the archive alive */
     bool closed, failed;
-    uint64_t weight; /* its share of the memory that archives may take */
 
     struct config *config;
     struct io_policy policy;
@@ -65,7 +64,9 @@ struct archive {
 };
 
 /* archive.c */
-/* Queues `job` on the lane of `member`'s disk. Returns false when that is full. */
+/* Any thread. A job keeps to the members of its own lane, or a stuck disk would hold up another. */
+uint64_t archive_lane(const struct archive *archive, size_t member);
+/* Queues `job` on the lane of `member`. Returns false when that is full. */
 bool archive_submit(struct archive *archive, struct disk_job *job, size_t member);
 /* For a job's `done`: returns false if the archive was closed meanwhile, and may then free it. */
 bool archive_job_returned(struct archive *archive);

@@ -27,11 +27,18 @@ static void start_member(struct checksummer *summer, size_t member)
 static bool open_member(const struct archive *archive, struct checksummer *summer)
 {
     enum supply supply = archive_open_member(archive, summer->member, true, &summer->file);
+    const struct file_facts *facts = &summer->file.facts;
 
     summer->failed = supply == SUPPLY_FAILED;
     summer->starved = supply == SUPPLY_RETRY;
-    summer->cacheable = supply == SUPPLY_READY && crc_cache_may_trust(&summer->file.facts);
-    return supply == SUPPLY_READY;
+    if (supply != SUPPLY_READY)
+        return false;
+
+    /* Another download may have summed it since it was examined. */
+    bool known = crc_cache_get(facts, &summer->crc32);
+    summer->offset = known ? facts->size : 0;
+    summer->cacheable = !known && crc_cache_may_trust(facts);
+    return true;
 }
 
 /* Returns the bytes read. A large member must not flood the cache, here as in the sending. */
@@ -59,10 +66,13 @@ static void sum_batch(struct disk_job *job)
     struct archive *archive = CONTAINER_OF(job, struct archive, checksummer.job);
     struct checksummer *summer = &archive->checksummer;
     size_t end = MIN(archive->zip.count, summer->first + CHECKSUM_BATCH);
+    uint64_t lane = archive_lane(archive, summer->first);
 
     for (uint64_t spent = 0; summer->member < end && spent < BATCH_BYTES;) {
         const struct zip_entry *entry = &archive->zip.entries[summer->member];
         if (!entry->has_crc32) {
+            if (summer->member != summer->first && archive_lane(archive, summer->member) != lane)
+                return;
             if (summer->file.fd < 0 && !open_member(archive, summer))
                 return;
             spent += sum_some(archive, summer, BATCH_BYTES - spent);
@@ -74,6 +84,8 @@ static void sum_batch(struct disk_job *job)
                 return;
             if (summer->cacheable)
                 crc_cache_put(&summer->file.facts, summer->crc32);
+            close(summer->file.fd); /* not the closer, whose queue of open files we could outrun */
+            summer->file.fd = -1;
         }
         summer->results[summer->member - summer->first] =
             entry->has_crc32 ? entry->crc32 : summer->crc32;

@@ -1,6 +1,7 @@
 /* archive_members.c: finding the members of an archive, and noticing when one has changed. */
 #include <fcntl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "offloadd/io/closer.h"
 #include "offloadd/observe/notice.h"
@@ -65,8 +66,6 @@ static bool examine_member(struct archive *archive, size_t member)
     struct wire_fault fault = {.message = "out of file descriptors"};
     struct open_file file;
 
-    if (!zip_member_is_file(&archive->zip.members[member]))
-        return true;
     if (open_listed(archive, member, true, &file, &fault) != SUPPLY_READY) {
         notice("warning: an archive is answered with status 500: %s", fault.message);
         return false;
@@ -76,7 +75,7 @@ static bool examine_member(struct archive *archive, size_t member)
     entry->file_mtime = file.facts.mtime;
     entry->has_crc32 = crc_cache_get(&file.facts, &entry->crc32);
     archive->stamps[member] = file_facts_stamp(&file.facts);
-    closer_close(file.fd);
+    close(file.fd); /* not the closer, whose queue of open files we could outrun */
     return true;
 }
 
@@ -86,9 +85,17 @@ static void examine_batch(struct disk_job *job)
     struct archive *archive = CONTAINER_OF(job, struct archive, examination.job);
     struct examination *examination = &archive->examination;
     size_t end = MIN(archive->zip.count, examination->reached + EXAMINATION_BATCH);
+    size_t first = examination->reached;
+    uint64_t lane = archive_lane(archive, first);
 
-    while (!examination->failed && examination->reached < end)
-        examination->failed = !examine_member(archive, examination->reached++);
+    for (; !examination->failed && examination->reached < end; examination->reached++) {
+        size_t member = examination->reached;
+        if (!zip_member_is_file(&archive->zip.members[member]))
+            continue;
+        if (member != first && archive_lane(archive, member) != lane)
+            return;
+        examination->failed = !examine_member(archive, member);
+    }
     if (!examination->failed && end == archive->zip.count)
         examination->failed = !zip_lay_out(&archive->zip);
 }

@@ -100,12 +100,18 @@ bool open_file_has_root(const struct config *config, struct text path, uint64_t 
                         struct wire_fault *fault)
 {
     const char *directory;
+    size_t shortest = SIZE_MAX;
 
+    /* The innermost root is the best guess at the disk. */
     for (size_t i = 0; i < config->root_count; i++) {
-        *lane = DISK_LANE_ROOT(i);
-        if (relative_to(&config->roots[i], path, &directory).ptr)
-            return true;
+        struct text relative = relative_to(&config->roots[i], path, &directory);
+        if (relative.ptr && relative.len < shortest) {
+            shortest = relative.len;
+            *lane = DISK_LANE_ROOT(i);
+        }
     }
+    if (shortest != SIZE_MAX)
+        return true;
     return wire_fail(fault, WIRE_FORBIDDEN,
                      "%.*s is beneath no root; pass the open file, or add a root to the config",
                      shown(path), path.ptr);

@@ -114,6 +114,7 @@ enum opened transfer_prepare(struct transfer **out, struct transfer_outline *out
         .status = transfer->phase == PHASE_PLANNING ? UNKNOWN : transfer->status,
         .length = transfer->writer.length,
         .fds = 1 + opening->fds_held,
+        .list_bytes = opening->list_bytes,
         .is_brief = transfer->writer.length <= transfer->slice,
     };
     return OPENED;
