@@ -278,10 +278,10 @@ void estate_discard(struct estate *estate)
         if (estate->transfers[i].ticket)
             ticket_free(estate->transfers[i].ticket);
     }
-    for (size_t i = 0; i < estate->peer_count; i++) {
-        for (struct list *link; (link = list_shift(&estate->peers[i]->outbox));)
+    for (struct peer **peer = estate->peers; peer && *peer; peer++) {
+        for (struct list *link; (link = list_shift(&(*peer)->outbox));)
             letter_free(CONTAINER_OF(link, struct letter, link));
-        peer_close(estate->peers[i]);
+        peer_close(*peer);
     }
     if (estate->listener.fd >= 0)
         close(estate->listener.fd);

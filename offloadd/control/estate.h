@@ -17,7 +17,7 @@ struct estate {
     struct listener listener;
     int metrics_fd; /* -1 if there was none at the address we want */
     uint64_t last_transfer;
-    struct peer **peers;
+    struct peer **peers; /* ended by NULL */
     size_t peer_count;
     struct inherited_transfer *transfers;
     size_t transfer_count;

@@ -1,5 +1,6 @@
 #include "offloadd/control/quota.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -96,6 +97,7 @@ void quota_give_back(uint32_t uid, struct charge charge)
 {
     pthread_mutex_lock(&lock);
     struct account **link = find(uid), *account = *link;
+    assert(account); /* it lasts while anything is charged to it */
     account->used.transfers -= charge.transfers, total.transfers -= charge.transfers;
     account->used.fds -= charge.fds, total.fds -= charge.fds;
     account->used.list_bytes -= charge.list_bytes, total.list_bytes -= charge.list_bytes;

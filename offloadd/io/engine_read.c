@@ -2,6 +2,7 @@
  * engine_read.c: the buffered and directio engines. Disk threads read chunks into pool buffers,
  * several at once, while the loop sends the earliest. They differ only in how a chunk is read.
  */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -66,8 +67,10 @@ static size_t chunk_room(const struct chunk *chunk)
 
 static struct chunk *front_chunk(const struct read_ahead *ahead)
 {
-    return list_is_empty(&ahead->chunks) ? NULL
-                                         : CONTAINER_OF(ahead->chunks.next, struct chunk, link);
+    if (list_is_empty(&ahead->chunks))
+        return NULL;
+    assert(ahead->chunks.next); /* for the analyser, which cannot see that a list is a ring */
+    return CONTAINER_OF(ahead->chunks.next, struct chunk, link);
 }
 
 static void chunk_free(struct chunk *chunk)

@@ -102,7 +102,7 @@ def test_a_reload_asked_for_beside_a_takeover_is_answered(start_daemon):
 def test_a_subscribers_count_of_dropped_events_moves(daemon, small):
     watcher = daemon.connect()
     watcher.call("subscribe")
-    count = 4500
+    count = 5000  # more than its backlog and its socket hold
     for _ in range(count):
         daemon.get(small, pair=unix_pair())
     daemon.wait_log(count)
