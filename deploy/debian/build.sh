@@ -27,6 +27,8 @@ offloadd ($version) unstable; urgency=medium
 END
 
 heading "Building the packages of offloadd $version"
+# A pyenv or a virtual environment must not stand in for Debian's Python.
+PATH=/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin
 (cd "$tree" && DEB_BUILD_OPTIONS="noautodbgsym ${DEB_BUILD_OPTIONS:-}" dpkg-buildpackage -b --no-sign)
 rm -rf "$tree"
 ls "$output"/*.deb
