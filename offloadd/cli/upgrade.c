@@ -1,11 +1,12 @@
 /* upgrade.c: `offloadd upgrade`, a takeover that a script or a service manager can wait for. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,21 +63,58 @@ static void inherit_watchdog(void)
     buffer_free(&variables);
 }
 
-/* It keeps our stdout and stderr, for its log and its messages. Returns 0 or an errno. */
-static int spawn_detached(pid_t *child, const char **argv)
+/* It keeps our stdout and stderr, for its log and its messages. */
+static _Noreturn void exec_once_orphaned(pid_t parent, int report, const char **argv)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
+    pid_t pid = getpid();
+    int nothing = open("/dev/null", O_RDONLY);
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (error == 0)
-        error = posix_spawn(child, argv[0], &actions, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
+    while (getppid() == parent)
+        usleep(1000);
+    if (nothing >= 0 && dup2(nothing, STDIN_FILENO) >= 0 && setsid() >= 0 &&
+        write(report, &pid, sizeof pid) == sizeof pid) {
+        if (nothing != STDIN_FILENO)
+            close(nothing);
+        execv(argv[0], (char *const *)argv);
+    }
+    _exit(complain("cannot run %s: %s", argv[0], strerror(errno)));
+}
+
+/*
+ * The service manager must have adopted it before it becomes the main process: systemd does not
+ * wait for another's child, and would kill it on a stop with no drain. Returns 0 or an errno.
+ */
+static int spawn_orphan(pid_t *orphan, const char **argv)
+{
+    int report[2];
+
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return errno;
+    pid_t parent = fork();
+    if (parent == 0) {
+        parent = getpid();
+        if (fork() == 0)
+            exec_once_orphaned(parent, report[1], argv);
+        _exit(0);
+    }
+    close(report[1]);
+    bool born = read(report[0], orphan, sizeof *orphan) == sizeof *orphan;
+    close(report[0]);
+    if (parent > 0)
+        waitpid(parent, NULL, 0);
+    return born ? 0 : EAGAIN;
+}
+
+/* A pidfd also tells of a process that nobody has reaped. */
+static bool has_ended(pid_t pid)
+{
+    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+
+    if (process.fd < 0)
+        return kill(pid, 0) < 0;
+    bool ended = poll(&process, 1, 0) > 0;
+    close(process.fd);
+    return ended;
 }
 
 /* Returns 0 or an errno. */
@@ -102,7 +140,7 @@ static int start_successor(pid_t *child, const struct config_sources *sources)
     }
     inherit_watchdog();
 
-    int error = spawn_detached(child, argv);
+    int error = spawn_orphan(child, argv);
     free(argv);
     return error;
 }
@@ -110,13 +148,10 @@ static int start_successor(pid_t *child, const struct config_sources *sources)
 static int await_successor(struct client *client, pid_t child, uint64_t timeout_ms)
 {
     uint64_t deadline = clock_now() + timeout_ms * MILLISECOND;
-    int ending = 0;
 
     while (serving_pid(client) != child) {
-        if (waitpid(child, &ending, WNOHANG) == child)
-            return complain("the upgrade failed: the new process ended with %s %d",
-                            WIFEXITED(ending) ? "status" : "signal",
-                            WIFEXITED(ending) ? WEXITSTATUS(ending) : WTERMSIG(ending));
+        if (has_ended(child))
+            return complain("the upgrade failed: the new process has ended");
         /* It may be about to commit, and ending it then would cut every transfer. */
         if (clock_now() > deadline)
             return complain("the new process, %d, is not serving yet and was left running; "
@@ -137,7 +172,6 @@ int command_upgrade(const struct invocation *invocation)
     client.timeout_ms = ASK_TIMEOUT_MS;
     if (!keeps_user(&client))
         return client_finish(&client, false);
-    signal(SIGCHLD, SIG_DFL); /* If our parent ignored it, we could not wait for the child. */
 
     int error = start_successor(&child, &invocation->daemon.sources);
     int status = error ? complain("cannot start the new process: %s", strerror(error))

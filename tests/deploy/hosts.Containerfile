@@ -4,7 +4,7 @@ ARG BASE_IMAGE
 
 FROM ${BASE_IMAGE} AS host
 RUN rm -f /usr/sbin/policy-rc.d && apt-get update && apt-get install -y --no-install-recommends \
-    systemd procps nginx-light php-fpm gunicorn python3-flask python3-msgpack logrotate git \
+    systemd-sysv procps nginx-light php-fpm gunicorn python3-flask python3-msgpack logrotate git \
     gcc libc6-dev make cmake pkg-config
 COPY site.conf /etc/nginx/sites-enabled/default
 STOPSIGNAL SIGRTMIN+3

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.net import readable
 from tests.support.wait import PATIENCE, wait_until
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
@@ -28,6 +29,14 @@ def open_fds(pid):
         with contextlib.suppress(FileNotFoundError):
             targets[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
     return targets
+
+
+def end_process(pidfd):
+    """Kills a process that is not our child, and closes `pidfd`."""
+    with contextlib.suppress(ProcessLookupError):
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    assert readable(pidfd, PATIENCE)
+    os.close(pidfd)
 
 
 class Server:

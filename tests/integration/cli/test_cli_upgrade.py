@@ -1,34 +1,24 @@
 """`offloadd upgrade`."""
 
-import contextlib
 import os
-import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support.files import MIB, assert_same, make_file
-from tests.support.net import readable
-from tests.support.process import needs_root
-from tests.support.wait import PATIENCE
+from tests.support.process import end_process, needs_root
 
 
 @pytest.fixture
 def upgrade(cleanup):
     """upgrade(daemon) gives the finished command, and the pid that now serves."""
 
-    def stop(pidfd):
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-        assert readable(pidfd, PATIENCE)
-        os.close(pidfd)
-
     def run(daemon, **options):
         command = daemon.spawn("upgrade", **options)
         command.wait()
         pid = daemon.status()["pid"]
         if pid != daemon.pid:
-            cleanup.callback(stop, os.pidfd_open(pid))
+            cleanup.callback(end_process, os.pidfd_open(pid))
         return command, pid
 
     return run

@@ -1,10 +1,12 @@
 """The units, and the daemon as a service manager sees it."""
 
+import os
 import re
 import signal
 import socket
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests.support.build import program
 from tests.support.files import MIB, assert_same, make_file
 from tests.support.http import parse_http, read_to_end
 from tests.support.net import SMALL_BUFFER, tcp_pair
+from tests.support.process import end_process
 from tests.support.wait import PATIENCE
 from tests.support.wire import WireClient
 
@@ -108,3 +111,29 @@ def test_an_activated_daemon_reports_each_stage(activate, manager, workdir, clea
     finish()
     assert server.wait() == 0
     assert (workdir / "control").is_socket(), "the socket is the manager's to remove"
+
+
+def test_the_units_reload_hands_the_manager_a_new_main_process(
+    activate, manager, workdir, cleanup, start_server
+):
+    prefix, old, client = activate(WATCHDOG_USEC=1_000_000)
+    finish = stall(client, workdir, cleanup)
+    manager.expect("READY=1")
+
+    # Frozen, the old daemon cannot name its heir, and the reload command cannot end.
+    binary = prefix / "bin/offloadd"
+    old.signal(signal.SIGSTOP)
+    variables = {"NOTIFY_SOCKET": manager.path, "MAINPID": old.pid}
+    reload = start_server(command_of(prefix, "ExecReload"), env=variables)
+    pgrep = [program("pgrep"), "--full", f"^{binary} --takeover"]
+    heir = int(reload.wait_for(lambda: subprocess.run(pgrep, capture_output=True).stdout))
+    cleanup.callback(end_process, os.pidfd_open(heir))
+    status = Path(f"/proc/{heir}/status").read_text()
+    assert f"PPid:\t{reload.pid}\n" not in status, "systemd would not wait for it to drain"
+
+    old.signal(signal.SIGCONT)
+    assert manager.expect("MAINPID") == (old.pid, f"MAINPID={heir}")
+    assert (reload.wait(), old.wait()) == (0, 0)
+    while manager.expect("WATCHDOG=1")[0] != heir:
+        pass
+    finish()
