@@ -23,8 +23,6 @@ services:
     environment:
       OFFLOADD_DRAIN_TIMEOUT: 60s
     stop_grace_period: 70s
-    ulimits:
-      nofile: 65536
 
   app:
     <<: *locked-down

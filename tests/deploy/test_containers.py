@@ -37,7 +37,9 @@ def as_podman_pod(deployment, workdir, files):
     spec = deployment["spec"]["template"]["spec"]
     (sidecar,), (app,) = spec.pop("initContainers"), spec["containers"]
     del sidecar["restartPolicy"]
+    del sidecar["ports"], app["ports"]  # podman would publish them
     spec["containers"] = [sidecar, app]
+    spec["restartPolicy"] = "Never"
 
     group = spec["securityContext"].pop("fsGroup")
     spec["securityContext"]["supplementalGroups"] = [group]
