@@ -2,7 +2,7 @@
 each with 4 workers, alone and with the middleware. 200 clients each read an 8 MiB file at 3 MiB/s.
 CPU is that of all server processes and the daemon, with each request's Python included. In a
 second run, one more client asks for an ordinary page every millisecond, first on the idle server
-and then beside the downloads; a page that never came counts as the length of that run.
+and then once the downloads have begun; a page that never came counts as the length of that run.
 `Client.send` is timed as in "Time the worker is held", against a round trip written in C.
 """
 
@@ -17,7 +17,7 @@ from tests.bench.harness.cpu import LOAD_CORE, SERVER_CORE, CpuMeter, pinned
 from tests.bench.harness.load import Load, figures, run_load
 from tests.support.build import REPO, program
 from tests.support.files import KIB, MIB
-from tests.support.net import free_port, listening
+from tests.support.net import free_port, listening, readable
 from tests.support.process import Server
 
 TITLE = "Python"
@@ -93,8 +93,8 @@ def measure(server, daemon, seconds):
         totals = load.stop()
     settle(server)
     idle = page_p99(server.port, seconds)
-    with Load(server.port, "/file", **CROWD):
-        time.sleep(0.6)
+    with Load(server.port, "/file", **CROWD) as load:
+        readable(load.process.stdout, 1.5)  # until each has begun, if the server gets that far
         busy = page_p99(server.port, seconds)
     settle(server)
     assert "offloadd:" not in server.output(), server.output()

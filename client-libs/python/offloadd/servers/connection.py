@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ from offloadd.errors import NotOffloaded
 from offloadd.middleware.head import Fields
 
 
+@functools.cache
 def check_version(server: str, version: str, first: str, last: str, untested: bool) -> None:
     """`last` covers all versions that start with it."""
 
