@@ -171,7 +171,10 @@ static struct waiting *waiting_create(struct peer *peer, const struct opening *o
     if (!waiting)
         return NULL;
     *waiting = (struct waiting){
-        .job = {.work = prepare_off_loop, .done = prepared_off_loop, .loop = &peer->worker->loop},
+        .job = {.work = prepare_off_loop,
+                .done = prepared_off_loop,
+                .loop = &peer->worker->loop,
+                .urgent = true},
         .peer = peer_ref(peer),
         .fds = *fds,
         .charge = {.fds = (uint32_t)fds->count},

@@ -18,7 +18,6 @@ static void turn_away(int fd, const struct wire_fault *fault)
 
     wire_refused_encode(&packet, NULL, fault);
     packet_send(fd, buffer_text(&packet), NULL, 0);
-    close(fd);
 }
 
 struct peer *peer_create(int fd, struct worker *worker, peer_receive_fn *receive, bool regardless)
@@ -38,7 +37,10 @@ struct peer *peer_create(int fd, struct worker *worker, peer_receive_fn *receive
     bool is_privileged = who.uid == 0 || who.uid == geteuid();
     if (!quota_take(who.uid, peer_charge, regardless || is_privileged, &fault)) {
         free(peer);
-        turn_away(fd, &fault);
+        /* An inherited connection is still the old daemon's to answer on. */
+        if (!regardless)
+            turn_away(fd, &fault);
+        close(fd);
         return NULL;
     }
     *peer = (struct peer){.worker = worker,

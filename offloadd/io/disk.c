@@ -7,7 +7,7 @@
 
 struct lane {
     uint64_t device;
-    struct list jobs;
+    struct list urgent_jobs, jobs;
     size_t queued, running;
     uint64_t bytes;
 };
@@ -37,6 +37,7 @@ static struct lane *lane_for(uint64_t device)
     if (!unused)
         unused = &disk.lanes[disk.lanes_used++];
     unused->device = device;
+    list_init(&unused->urgent_jobs);
     list_init(&unused->jobs);
     return unused;
 }
@@ -93,7 +94,8 @@ static void *serve_lanes(void *unused)
             continue;
         }
 
-        struct disk_job *job = CONTAINER_OF(list_shift(&lane->jobs), struct disk_job, queued);
+        struct list *jobs = list_is_empty(&lane->urgent_jobs) ? &lane->jobs : &lane->urgent_jobs;
+        struct disk_job *job = CONTAINER_OF(list_shift(jobs), struct disk_job, queued);
         uint64_t bytes = job->bytes;
         lane->queued--, disk.load.queued--;
         lane->running++, disk.load.running++;
@@ -131,7 +133,7 @@ bool disk_submit(struct disk_job *job, uint64_t device)
     bool taken = job->essential ||
                  (lane->queued < disk.queue_max && lane->bytes + job->bytes <= disk.bytes_max);
     if (taken) {
-        list_append(&lane->jobs, &job->queued);
+        list_append(job->urgent ? &lane->urgent_jobs : &lane->jobs, &job->queued);
         lane->queued++, disk.load.queued++;
         lane->bytes += job->bytes;
     }

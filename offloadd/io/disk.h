@@ -20,6 +20,7 @@ struct disk_job {
     struct loop *loop;
     uint64_t bytes; /* of the buffer pool, held while it waits */
     bool essential; /* taken even when the lane is full */
+    bool urgent;    /* an app is waiting, so it goes before the lane's other jobs */
 
     struct list queued;
     struct message finished;

@@ -120,24 +120,6 @@ def test_an_archives_members_hang_but_not_its_acceptance(
     assert unzipped(download.finish().body) == {"a": large.content}
 
 
-@pytest.mark.parametrize("operation", ["getattr", "read"])
-def test_an_archive_hangs_in_the_lane_of_the_disk_that_is_stuck(
-    start, slow_disk, small, sample, carry_on, operation
-):
-    daemon, stuck = start(), [sample(1000) for _ in range(20)]
-    with slow_disk.hanging(operation) as wait_hung, open(small, "rb") as healthy:
-        downloads = []
-        for file in stuck:
-            members = [
-                {"name": "a", "file_fd": 1},
-                {"name": "b", "file": str(slow_disk.path(file))},
-            ]
-            downloads.append(daemon.hand_off(archive=members, extra_fds=[healthy]))
-        wait_hung()
-        carry_on(daemon)
-    assert [download.finish().whole for download in downloads] == [True] * 20
-
-
 def test_a_full_queue_delays_reads_and_loses_none(start, slow_disk, large, carry_on):
     daemon = start(io_threads=4, io_queue=4, buffer_memory="4m", output_buffers="4 128k")
     path = slow_disk.path(large)

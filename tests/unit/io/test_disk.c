@@ -34,12 +34,34 @@ static bool starts(struct held_job *held)
     return sem_timedwait(&held->started, &(struct timespec){.tv_sec = time(NULL) + 30}) == 0;
 }
 
+static int start_three_threads(void **state)
+{
+    (void)state;
+    return disk_start(3, 10, 0);
+}
+
+static void urgent_jobs_go_first_and_each_kind_keeps_its_order(void **state)
+{
+    static struct held_job jobs[6] = {[3].job.urgent = true, [5].job.urgent = true};
+    static const size_t order[] = {1, 3, 5, 2, 4};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(jobs); i++) {
+        submit(&jobs[i], 1);
+        assert_true(i >= 2 || starts(&jobs[i])); /* a lane gets two of the three threads */
+    }
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        sem_post(&jobs[order[i]].released);
+        assert_true(i + 1 == ARRAY_LEN(order) || starts(&jobs[order[i + 1]]));
+    }
+    sem_post(&jobs[0].released);
+}
+
 static void one_job_that_ends_may_let_two_start(void **state)
 {
     static struct held_job stuck[2], healthy[2];
 
     (void)state;
-    assert_int_equal(disk_start(3, 10, 0), 0);
     submit(&stuck[0], 1);
     assert_true(starts(&stuck[0]));
     submit(&healthy[0], 2);
@@ -54,7 +76,10 @@ static void one_job_that_ends_may_let_two_start(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(one_job_that_ends_may_let_two_start)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(urgent_jobs_go_first_and_each_kind_keeps_its_order),
+        cmocka_unit_test(one_job_that_ends_may_let_two_start),
+    };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, start_three_threads, NULL);
 }
