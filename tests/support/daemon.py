@@ -171,6 +171,11 @@ class Daemon:
     def fd_count(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
+    def baseline_fds(self):
+        """fd_count() once `control`, which adds one, is connected."""
+        self.control.call("transfers")
+        return self.fd_count()
+
     def wait_fd_count(self, count):
         wait_until(lambda: self.fd_count() == count, lambda: f"{count} fds, not {self.fds()}")
 

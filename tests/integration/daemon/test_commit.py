@@ -12,7 +12,7 @@ from tests.integration.daemon.rig.sources import KINDS, assert_whole, pipe
 from tests.support.download import Download
 from tests.support.http import read_to_end
 from tests.support.net import SMALL_BUFFER, tcp_pair, unix_pair
-from tests.support.wait import wait_until
+from tests.support.wait import PATIENCE, wait_until
 
 pytestmark = pytest.mark.threaded
 
@@ -24,7 +24,7 @@ def daemon(start_daemon, root):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_app_that_gave_up_is_the_only_writer(daemon, sources, kind):
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     control = daemon.connect()
     daemon.freeze()
     with Untouched() as app, sources.offer(kind) as keys:
@@ -136,12 +136,14 @@ def test_accepted_comes_before_done_and_done_only_if_asked(daemon, small):
 
 def flood(control):
     """Posts requests until the daemon has stopped reading them, and returns how many."""
+    count = 0
     control.socket.settimeout(0.5)
     with contextlib.suppress(TimeoutError):
-        for count in range(100_000):  # noqa: B007
+        while count < 100_000:
             control.post("cancel", transfer=2**40)
-    control.socket.settimeout(60)
-    assert count < 99_999, "the daemon reads on from a peer that takes no replies"
+            count += 1
+        pytest.fail("the daemon reads on from a peer that takes no replies")
+    control.socket.settimeout(PATIENCE)
     return count
 
 
@@ -160,7 +162,7 @@ def test_a_peer_that_reads_no_replies_is_not_read_from_and_loses_none(daemon, la
 
 
 def test_an_app_that_leaves_with_requests_queued_leaks_nothing(daemon, large):
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     with daemon.connect() as control:
         for _ in range(50):
             app, browser = tcp_pair(SMALL_BUFFER)

@@ -75,7 +75,7 @@ def test_a_client_that_half_closes_gets_its_response(daemon, large, pair):
 
 def test_lingering_ends_even_if_the_client_never_closes(start_daemon, small):
     daemon = start_daemon(lingering_timeout="1s")
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     download = daemon.hand_off(small)
     assert read_to_end(download.browser)[0].endswith(small.content)
     daemon.wait_fd_count(fds)
@@ -103,7 +103,7 @@ def test_an_inherited_so_linger_is_cleared(daemon, large):
 @pytest.mark.parametrize("leave", [reset, socket.socket.close])
 def test_a_client_that_leaves(start_daemon, root, sources, kind, leave):
     daemon = start_daemon(root=root)
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     with sources.offer(kind) as keys:
         download = daemon.stall(notify=True, **keys)
     leave(download.read(10_000).browser)

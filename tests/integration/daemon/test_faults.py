@@ -47,7 +47,7 @@ def attempt(daemon, keys, content):
 def test_each_call_fails_in_turn(start_daemon, faults, root, sample, small, kind, calls):
     daemon = start_daemon(env=faults.env, root=root, precompressed="on")
     sources = Sources(sample(100 * KIB), small)
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     content = sources.content(kind, daemon)
     daemon.wait_fd_count(fds)
     accepted, struck = {}, []

@@ -187,10 +187,20 @@ def test_fastcgi_records(daemon, large):
     assert download.received.endswith(empty_stdout + end_request + empty_stdout)
 
 
-def test_the_peer_is_the_sockets_unless_the_app_names_one(daemon, small):
+def test_the_app_may_name_the_peer(daemon, small):
     download = daemon.hand_off(small, peer="203.0.113.9")
     download.finish()
     assert daemon.logged(download)["peer"] == "203.0.113.9"
+
+
+def test_a_client_over_ipv6(daemon, large):
+    try:
+        pair = tcp_pair(host="::1")
+    except OSError as error:
+        pytest.skip(f"loopback has no IPv6: {error}")
+    download = daemon.hand_off(large, pair=pair)
+    assert_whole(download.finish(), large.content)
+    assert daemon.logged(download)["peer"] == "::1"
 
 
 def test_text_may_come_as_bin_and_unknown_keys_are_ignored(daemon, small):

@@ -47,7 +47,7 @@ def test_nothing_leads_out_of_a_root(daemon, root, workdir):
 def test_paths_that_name_no_file(daemon, root, small):
     (root / "folder").mkdir()
     os.mkfifo(root / "fifo")
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     assert_refused(daemon.control, "not_found", file=f"{root}/missing")
     assert_refused(daemon.control, "not_found", file=f"{small}/below")
     assert_refused(daemon.control, "bad_file", file=f"{root}/folder")

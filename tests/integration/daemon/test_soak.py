@@ -20,7 +20,7 @@ from tests.integration.daemon.rig.sources import FRAMINGS, KINDS, Sources, asser
 from tests.support.build import sanitizers
 from tests.support.download import Download
 from tests.support.files import KIB, MIB, evict
-from tests.support.http import read_to_end
+from tests.support.http import parse_http, read_to_end
 from tests.support.net import SMALL_BUFFER, reset, tcp_pair, unix_pair
 from tests.support.wait import wait_until
 from tests.support.wire import WireClient
@@ -29,6 +29,7 @@ SECONDS = float(os.environ.get("SOAK_SECONDS", "15"))
 SEED = os.environ.get("SOAK_SEED", "1")
 APPS = 6
 FALLBACK = b"written by the app"
+ORPHAN = {"app": "killed"}
 
 
 class App:
@@ -43,6 +44,8 @@ class App:
     def run(self, until):
         while time.monotonic() < until:
             self.serve_one()
+            if self.rng.random() < 0.05:
+                self.die_mid_hand_off()
         if self.control:
             self.control.close()
 
@@ -68,8 +71,22 @@ class App:
                     return
             self.browse(Download(browser, accepted, keys), content, shrinks)
 
+    def die_mid_hand_off(self):
+        """Closes all it has without a look at the reply, as the kernel does for a killed worker."""
+        sources, kind, content = self.rng.choice(self.menu)
+        app, browser = tcp_pair()
+        with app, WireClient(self.daemon.socket_path) as control, sources.offer(kind) as keys:
+            with contextlib.suppress(ConnectionError):
+                control.post_send(app, tags=ORPHAN, **keys)
+            time.sleep(self.rng.choice([0, 1e-4, 1e-3]))
+        with browser:
+            data, ended = read_to_end(browser)
+        self.seen["orphan" if data else "died first"] += 1
+        if data and (response := parse_http(data, ended=ended)).status != 500:
+            assert_whole(response, content)
+
     def hand_off(self, app, keys):
-        """Keeps the commit rule. Now and then the worker is gone before the reply."""
+        """Keeps the commit rule. Now and then it gives up at once."""
         self.control = control = self.control or WireClient(self.daemon.socket_path)
         control.socket.settimeout(0.25)
         control.unclaimed.clear()
@@ -174,7 +191,7 @@ def test_soak(start_daemon, root, sample, small):
     daemon = start_daemon(
         config="", root=root, buffer_memory="4m", output_buffers="4 128k", hugepages="off"
     )
-    fds = daemon.control and daemon.fd_count()
+    fds = daemon.baseline_fds()
     all_sources = [Sources(sample(size), small) for size in (10, 20 * KIB, 300 * KIB, 4 * MIB + 1)]
     menu = [(s, kind, s.content(kind, daemon)) for s in all_sources for kind in KINDS]
     apps = [
@@ -197,9 +214,11 @@ def test_soak(start_daemon, root, sample, small):
     daemon.stop()
 
     fitting = {transfer: fit for app in apps for transfer, fit in app.outcomes.items()}
-    log = daemon.log()[len(all_sources) :]
+    seen = sum((app.seen for app in apps), collections.Counter())
+    everything = daemon.log()[len(all_sources) :]
+    print(len(everything), "transfers:", dict(seen))
+    log = [line for line in everything if line["tags"] != ORPHAN]
+    assert len(everything) - len(log) == seen["orphan"]
     assert sorted(line["transfer"] for line in log) == sorted(fitting)
     assert [line for line in log if line["outcome"] not in fitting[line["transfer"]]] == []
-    seen = sum((app.seen for app in apps), collections.Counter())
-    print(len(log), "transfers:", dict(seen))
     assert all(seen[what] for what in ("reads", "leaves", "fallback")), seen

@@ -46,8 +46,8 @@ def check_one_writer(connection, reply, content):
 def test_every_source_moves_at_its_exact_byte(daemon, sources, framing, pair):
     request = request_head({"User-Agent": "tester"}, target="/moved")
     common = {"framing": framing, "notify": True, "request": request, "tags": {"a": "b"}}
+    fds, downloads = daemon.baseline_fds(), {}
     contents = {kind: sources.content(kind, daemon) for kind in KINDS}
-    fds, downloads = daemon.wait_log() and daemon.fd_count(), {}
     for kind in KINDS:
         with sources.offer(kind) as keys:
             downloads[kind] = daemon.hand_off(pair=pair(SMALL_BUFFER), **common, **keys)
@@ -65,7 +65,7 @@ def test_every_source_moves_at_its_exact_byte(daemon, sources, framing, pair):
         assert (line["uri"], line["user_agent"], line["tags"]) == ("/moved", "tester", {"a": "b"})
         assert (line["status"], line["bytes"]) == (200, len(contents[kind]))
         assert kind not in ENGINES or line["io"] == kind
-    daemon.server.wait_for(lambda: daemon.fd_count() <= fds, "the fds to be closed")
+    daemon.wait_fd_count(fds)
 
 
 def test_a_multipart_response_moves(daemon, large):
