@@ -13,6 +13,7 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
@@ -41,8 +42,8 @@ class App:
         self.outcomes = {}  # transfer: the outcomes that fit what its browser saw
         self.seen = collections.Counter()
 
-    def run(self, until):
-        while time.monotonic() < until:
+    def run(self, enough):
+        while not enough.is_set():
             self.serve_one()
             if self.rng.random() < 0.05:
                 self.die_mid_hand_off()
@@ -114,13 +115,19 @@ class App:
         if shrinks:
             # On a boundary of any folio, or bytes that sendfile has queued would turn to zeros.
             os.truncate(self.scratch, len(content) // (4 * MIB) * 2 * MIB)
-        with contextlib.suppress(OSError):  # it may have been cut already
+        was_reset = False
+        try:
             self.misbehave(manner, download.browser)
+        except OSError:
+            was_reset = True  # The kernel says so only once: the next read looks like a plain end.
         if manner == "leaves":
             fitting |= {"complete", "client_closed", "file_error"}
             return
 
         response = download.finish()
+        if was_reset:
+            response = download.parse(ended=False)
+            self.seen["reset while writing"] += 1
         if response.whole and response.status == 200:
             assert_whole(response, content)
             fitting.add("complete")
@@ -171,9 +178,10 @@ def take_over(daemon, rng):
 
 
 def run_phase(daemon, apps, seconds, troubles, rng):
-    until = time.monotonic() + seconds
-    with ThreadPoolExecutor(len(apps)) as threads:
-        runs = [threads.submit(app.run, until) for app in apps]
+    until, enough = time.monotonic() + seconds, Event()
+    with ThreadPoolExecutor(len(apps)) as threads, contextlib.ExitStack() as stack:
+        stack.callback(enough.set)
+        runs = [threads.submit(app.run, enough) for app in apps]
         while time.monotonic() < until and not any(run.done() for run in runs):
             for trouble in rng.sample(troubles, len(troubles)):
                 trouble(daemon, rng)
