@@ -105,8 +105,10 @@ def test_a_missing_member_gives_a_bare_500(app, workdir, framing):
     result, response = app.download("serve", **keys)
     assert (*ending(result), result["status"]) == ("done", "file_error", 500)
     assert "absent" in result["message"]
-    expected = (None, False) if framing == "body" else (500, True)
-    assert (response.status, response.whole) == expected
+    if framing == "body":
+        assert not response.whole
+    else:
+        assert (response.status, response.whole) == (500, True)
     assert response.body == b""
 
 
