@@ -6,7 +6,7 @@ from tests.integration.daemon.rig.checks import Untouched, assert_refusal
 from tests.integration.daemon.rig.sources import ENGINES, assert_cut, assert_whole, unzipped
 from tests.support.download import Download
 from tests.support.files import MIB, evict
-from tests.support.net import reset, tcp_pair
+from tests.support.net import readable, reset, tcp_pair
 from tests.support.wait import wait_until
 
 pytestmark = pytest.mark.threaded
@@ -126,23 +126,18 @@ def test_a_full_queue_delays_reads_and_loses_none(start, slow_disk, large, carry
     assert_whole(daemon.get(path), large.content)
     stuck = [daemon.stall(path) for _ in range(30)]
     evict(path)
-    with slow_disk.hanging("read") as wait_hung:
+
+    def take_what_has_come():
         for download in stuck:
-            download.browser.setblocking(False)
+            if readable(download.browser):
+                download.received += download.browser.recv(MIB)
+        return slow_disk.victims("read") > 0 and daemon.status()["io"]["queued"] == 4
 
-        def drain():
-            for download in stuck:
-                with pytest.raises(BlockingIOError):
-                    while True:
-                        download.received += download.browser.recv(MIB)
-            return daemon.status()["io"]["queued"] > 0
-
-        wait_until(drain, "the queue to fill")
-        wait_hung()
+    with slow_disk.hanging("read"):
+        wait_until(take_what_has_come, "the queue to fill")
         carry_on(daemon)
         assert daemon.status()["io"]["queued"] <= 4
     for download in stuck:
-        download.browser.settimeout(60)
         assert_whole(download.finish(), large.content)
 
 

@@ -37,17 +37,20 @@ class SlowDisk:
         gate = self.gates / name
         gate.touch()
         try:
-            yield gate
+            yield
         finally:
             gate.unlink()
 
     @contextlib.contextmanager
     def hanging(self, operation):
         """Hangs it for all but this process. Gives a function that waits for so many victims."""
-        with self._gate(f"hang-{operation}") as gate:
+        with self._gate(f"hang-{operation}"):
             yield lambda count=1: wait_until(
-                lambda: gate.stat().st_size >= count, f"{count} to hang in {operation}"
+                lambda: self.victims(operation) >= count, f"{count} to hang in {operation}"
             )
+
+    def victims(self, operation):
+        return (self.gates / f"hang-{operation}").stat().st_size
 
     def failing(self, operation):
         return self._gate(f"fail-{operation}")
