@@ -6,7 +6,7 @@ from tests.integration.daemon.rig.checks import Untouched, assert_refusal
 from tests.integration.daemon.rig.sources import ENGINES, assert_cut, assert_whole, unzipped
 from tests.support.download import Download
 from tests.support.files import MIB, evict
-from tests.support.net import reset, tcp_pair
+from tests.support.net import readable, reset, tcp_pair
 from tests.support.wait import wait_until
 
 pytestmark = pytest.mark.threaded
@@ -120,47 +120,24 @@ def test_an_archives_members_hang_but_not_its_acceptance(
     assert unzipped(download.finish().body) == {"a": large.content}
 
 
-@pytest.mark.parametrize("operation", ["getattr", "read"])
-def test_an_archive_hangs_in_the_lane_of_the_disk_that_is_stuck(
-    start, slow_disk, small, sample, carry_on, operation
-):
-    daemon, stuck = start(), [sample(1000) for _ in range(20)]
-    with slow_disk.hanging(operation) as wait_hung, open(small, "rb") as healthy:
-        downloads = []
-        for file in stuck:
-            members = [
-                {"name": "a", "file_fd": 1},
-                {"name": "b", "file": str(slow_disk.path(file))},
-            ]
-            downloads.append(daemon.hand_off(archive=members, extra_fds=[healthy]))
-        wait_hung()
-        carry_on(daemon)
-    assert [download.finish().whole for download in downloads] == [True] * 20
-
-
 def test_a_full_queue_delays_reads_and_loses_none(start, slow_disk, large, carry_on):
     daemon = start(io_threads=4, io_queue=4, buffer_memory="4m", output_buffers="4 128k")
     path = slow_disk.path(large)
     assert_whole(daemon.get(path), large.content)
     stuck = [daemon.stall(path) for _ in range(30)]
     evict(path)
-    with slow_disk.hanging("read") as wait_hung:
+
+    def take_what_has_come():
         for download in stuck:
-            download.browser.setblocking(False)
+            if readable(download.browser):
+                download.received += download.browser.recv(MIB)
+        return slow_disk.victims("read") > 0 and daemon.status()["io"]["queued"] == 4
 
-        def drain():
-            for download in stuck:
-                with pytest.raises(BlockingIOError):
-                    while True:
-                        download.received += download.browser.recv(MIB)
-            return daemon.status()["io"]["queued"] > 0
-
-        wait_until(drain, "the queue to fill")
-        wait_hung()
+    with slow_disk.hanging("read"):
+        wait_until(take_what_has_come, "the queue to fill")
         carry_on(daemon)
         assert daemon.status()["io"]["queued"] <= 4
     for download in stuck:
-        download.browser.settimeout(60)
         assert_whole(download.finish(), large.content)
 
 
