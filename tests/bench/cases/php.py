@@ -2,8 +2,11 @@
 each ask for a cached 8 MiB file. "Spooling" is nginx's default `fastcgi_buffering on`.
 
 Slow clients arrive over two seconds and read 256 KiB/s each, while another asks for an ordinary
-page every 5 ms. The script times itself. Fast clients finish their downloads, which gives the CPU
-of PHP, the web server and offloadd together. The mod_php rows are 4 prefork workers with no front.
+page every 5 ms. The script times itself. nginx copies megabytes into each new client's socket
+buffer at once, which delays the page; one row caps that with `listen ... sndbuf=128k`.
+
+Fast clients finish their downloads, which gives the CPU of PHP, the web server and offloadd
+together. The mod_php rows are 4 prefork workers with no front.
 """
 
 import re
@@ -11,10 +14,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tests.bench.harness.bench import LISTEN_OPTIONS
 from tests.bench.harness.cpu import SERVER_CORE, pinned, process_tree
 from tests.bench.harness.load import Load, measure_load, run_load
 from tests.support import php
 from tests.support.files import KIB, MIB
+from tests.support.net import free_port
 
 TITLE = "PHP"
 ORDER = 160
@@ -27,6 +32,7 @@ OURS = "offload_readfile()"
 SPOOLING = "readfile(), spooling"
 STREAMING = "readfile(), no spooling"
 ACCEL = "X-Accel-Redirect"
+CAPPED = "offload_readfile(), sndbuf=128k"
 MOD_OURS = "mod_php, offload_readfile()"
 MOD_READFILE = "mod_php, readfile()"
 
@@ -82,7 +88,10 @@ class Site:
             apache = php.mod_php(bench.new_path("apache"), self.root, ini, config=prefork)
         self.apache = bench.enter_context(apache)
         internal = f"location /files/ {{ internal; alias {bench.files}/; }}"
-        self.nginx = bench.nginx(php.nginx_location(self.root, self.fpm.upstream) + internal)
+        location = php.nginx_location(self.root, self.fpm.upstream)
+        self.capped_port = free_port()
+        capped = f"listen 127.0.0.1:{self.capped_port} {LISTEN_OPTIONS} sndbuf=128k;"
+        self.nginx = bench.nginx(location + internal + capped)
 
     def settle(self):
         """Waits for the workers to get through their queue."""
@@ -116,13 +125,13 @@ def bytes_written(server):
     return sum(int(re.search(r"^write_bytes: (\d+)", text, re.MULTILINE)[1]) for text in counters)
 
 
-def slow_clients(site, path):
+def slow_clients(site, port, path):
     site.times.write_text("")
     written = bytes_written(site.nginx)
     pace = {"arrival_us": ARRIVAL_US, "rate": 256 * KIB, "receive_buffer": 64 * KIB}
     with site.page_load() as page:
         page.wait_started()
-        with Load(site.nginx.port, path, clients=site.clients, size=SIZE, **pace) as downloads:
+        with Load(port, path, clients=site.clients, size=SIZE, **pace) as downloads:
             figures = page_figures(page)
             started = downloads.stop().answered
     site.settle()
@@ -142,7 +151,8 @@ def report_slow(bench, report, site, paths):
         trip = bench.round_trip(ARRIVAL_US, bench.pick(100, 20), SERVER_CORE, SERVER_CORE)
         return {"held_us": trip["p50_us"]}
 
-    contenders = {name: partial(slow_clients, site, path) for name, path in paths.items()}
+    contenders = {name: partial(slow_clients, site, site.nginx.port, paths[name]) for name in paths}
+    contenders[CAPPED] = partial(slow_clients, site, site.capped_port, paths[OURS])
     contenders |= {"no downloads": partial(idle, site), "a bare round trip": bare}
     samples = bench.interleave(contenders, rounds=3)
     columns = {
@@ -155,6 +165,9 @@ def report_slow(bench, report, site, paths):
     report.table(f"{site.clients} slow clients", samples, columns, chart="page_p99_ms")
     report.compare("The call, p50", samples, "held_us", OURS, "a bare round trip", at_most=5)
     report.compare("Page p99", samples, "page_p99_ms", OURS, "no downloads", at_most=2)
+    report.compare(
+        "Page p99, sndbuf=128k", samples, "page_p99_ms", CAPPED, "no downloads", at_most=2
+    )
     for peer in (SPOOLING, ACCEL):
         report.compare("Worker held", samples, "held_us", OURS, peer, better="lower")
         report.compare("Page p99", samples, "page_p99_ms", OURS, peer, better="lower")
