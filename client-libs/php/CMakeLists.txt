@@ -36,14 +36,15 @@ install(FILES offload.ini offload.stub.php DESTINATION ${CMAKE_INSTALL_DATADIR}/
 if(OFFLOADD_TESTS)
   find_file(PHP_RUN_TESTS run-tests.php REQUIRED NO_DEFAULT_PATH
             PATHS ${php-extension-dir}/build ${php-extension-dir}/../../build)
-  # run-tests.php writes beside each test, so it gets a copy.
-  set(copy ${CMAKE_CURRENT_BINARY_DIR}/tests)
   file(GLOB tests CONFIGURE_DEPENDS tests/*.phpt)
   foreach(test IN LISTS tests)
     get_filename_component(name ${test} NAME_WE)
+    # run-tests.php writes beside itself and beside the test, so each test gets a copy of both.
+    set(copy ${CMAKE_CURRENT_BINARY_DIR}/tests/${name})
+    configure_file(${PHP_RUN_TESTS} ${copy}/run-tests.php COPYONLY)
     configure_file(${test} ${copy}/${name}.phpt COPYONLY)
     add_test(NAME php/${name}
-             COMMAND ${php-php-binary} -n ${PHP_RUN_TESTS} -q -P -n --show-diff --no-color
+             COMMAND ${php-php-binary} -n ${copy}/run-tests.php -q -P -n --show-diff --no-color
                      -d extension=$<TARGET_FILE:php_offload> ${copy}/${name}.phpt)
   endforeach()
 endif()

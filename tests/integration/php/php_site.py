@@ -138,10 +138,9 @@ class Site(contextlib.ExitStack):
         complaint = "aborting with incomplete response"
         complaints = self.front.output().count(complaint)
         response = get()
-        if self.host == "caddy" and php.Caddy.version().startswith("2.6."):
+        if response.status == 200 and response.whole:
+            assert self.host == "caddy" and php.Caddy.version().startswith("2.6.")
             self.front.wait_output(complaint, complaints + 1)
-        else:
-            assert not (response.status == 200 and response.whole)
 
     def errors(self):
         path = self.notes / "errors.txt"
@@ -149,7 +148,7 @@ class Site(contextlib.ExitStack):
 
 
 class Files:
-    """SMALL and BIG in the scripts. BIG outgrows every buffer between PHP and a stalled client."""
+    """SMALL and BIG in the scripts. BIG outgrows the socket buffers of a stalled client."""
 
     def __init__(self, directory):
         self.directory = directory

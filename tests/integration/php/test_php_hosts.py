@@ -28,11 +28,16 @@ from tests.support.wait import wait_until
 def test_one_worker_answers_while_fifty_downloads_crawl(site, files):
     pid = site.worker_pid()
     download = site.script("offload_readfile(BIG);")
+
+    def outcomes():
+        return [line["outcome"] for line in site.daemon.log() if line["uri"] == download.path]
+
     with SlowDownloads(site.port, download.path, 50) as downloads:
         assert site.worker_pid() == pid
-        assert not any(line["uri"] == download.path for line in site.daemon.log())
+        # With TCP on both sides of nginx, the kernel's buffers can take a whole download.
+        assert site.host == "nginx-keepalive" or outcomes() == []
         downloads.finish(files.big)
-    wait_until(lambda: sum(line["uri"] == download.path for line in site.daemon.log()) == 50)
+    wait_until(lambda: outcomes() == ["complete"] * 50, lambda: f"50 complete, not {outcomes()}")
 
 
 @pytest.mark.parametrize("host", SAPIS)
