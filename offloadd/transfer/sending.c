@@ -8,8 +8,8 @@
 /* A write costs its turn at least this, so an archive of tiny members yields too. */
 #define WRITE_COST_LEAST (8 * KIB)
 /* After each lap, the send queue is sized to last this long at the client's speed. */
-#define LAP_BYTES (2 * MIB)
-#define QUEUE_LASTS_US (16 * MILLISECOND)
+#define LAP_BYTES MIB
+#define QUEUE_LASTS_US (100 * MILLISECOND)
 #define RETRY_DOUBLINGS 5
 
 static uint64_t body_left(const struct writer *writer)
