@@ -23,6 +23,7 @@ endif()
 if(OFFLOADD_BENCH)
   list(APPEND parts tests/bench)
 endif()
+# The container build copies in only the parts that it needs.
 foreach(part IN LISTS parts)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

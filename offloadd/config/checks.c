@@ -8,8 +8,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "offloadd/observe/access_log.h"
-#include "offloadd/observe/metrics_server.h"
+#include "offloadd/config/config.h"
+#include "offloadd/os/metrics_listen.h"
+#include "offloadd/record/log_format.h"
 
 static const char *text_of(const void *field)
 {
@@ -79,7 +80,9 @@ bool check_buffers(const void *field, struct buffer *why)
 
 bool check_log_format(const void *field, struct buffer *why)
 {
-    return access_log_format_check(text_of(field), why);
+    struct log_format compiled;
+
+    return log_format_compile(&compiled, text_of(field), why);
 }
 
 bool check_address(const void *field, struct buffer *why)

@@ -3,18 +3,12 @@
 
 #include <stdatomic.h>
 
+#include "offloadd/os/pages.h"
 #include "protocol/buffer.h"
 #include "protocol/wire/names.h"
 
 /* Sizes are bytes, rates bytes per second, durations milliseconds. */
 #define CONFIG_AUTO UNKNOWN
-
-enum hugepages_mode {
-    HUGEPAGES_AUTO,
-    HUGEPAGES_EXPLICIT,
-    HUGEPAGES_TRANSPARENT,
-    HUGEPAGES_OFF
-};
 
 struct output_buffers {
     uint64_t count, size;

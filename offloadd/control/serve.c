@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "offloadd/control/confine.h"
 #include "offloadd/control/drain.h"
 #include "offloadd/control/listener.h"
 #include "offloadd/control/oversight.h"
@@ -17,7 +18,7 @@
 #include "offloadd/observe/metrics_server.h"
 #include "offloadd/observe/notice.h"
 #include "offloadd/os/clock.h"
-#include "offloadd/os/confine.h"
+#include "offloadd/os/metrics_listen.h"
 #include "offloadd/os/page_cache.h"
 #include "offloadd/os/service.h"
 

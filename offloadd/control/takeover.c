@@ -6,9 +6,9 @@
 
 #include "offloadd/control/estate.h"
 #include "offloadd/control/succession.h"
-#include "offloadd/observe/metrics_server.h"
 #include "offloadd/observe/notice.h"
 #include "offloadd/os/clock.h"
+#include "offloadd/os/metrics_listen.h"
 
 /* The old daemon may be waiting out an earlier attempt. */
 #define ANSWER_PATIENCE_MS (3 * SUCCESSION_PATIENCE_MS)

@@ -1,7 +1,7 @@
 /* piece.h: what an engine or a source hands to the writer. */
 #pragma once
 
-#include "offloadd/observe/record.h"
+#include "offloadd/record/record.h"
 
 /* Up to this much is cheaper to copy than to splice, and leaves in one write with the head. */
 #define PIECE_SMALL (16 * KIB)

@@ -1,6 +1,7 @@
 #include "offloadd/io/pool.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -112,10 +112,3 @@ struct access_log_stats access_log_stats(const struct access_log *log)
 {
     return log->writer ? log_writer_stats(log->writer) : (struct access_log_stats){0};
 }
-
-bool access_log_format_check(const char *format, struct buffer *errors)
-{
-    struct log_format compiled;
-
-    return log_format_compile(&compiled, format, errors);
-}

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "offloadd/config/config.h"
-#include "offloadd/observe/record.h"
 #include "offloadd/os/pages.h"
+#include "offloadd/record/record.h"
 
 struct access_log;
 
@@ -35,6 +35,3 @@ struct access_log_stats {
 
 /* Any thread. */
 struct access_log_stats access_log_stats(const struct access_log *log);
-
-/* For checking a config: appends to `errors` what is wrong with a format. */
-bool access_log_format_check(const char *format, struct buffer *errors);

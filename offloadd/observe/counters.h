@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "offloadd/observe/record.h"
+#include "offloadd/record/record.h"
 
 #define HISTOGRAM_BUCKETS 16
 

@@ -9,7 +9,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include "offloadd/observe/log_format.h"
+#include "offloadd/record/log_format.h"
 
 struct log_ring {
     alignas(64) char *data; /* so that no two loops share a cache line */

@@ -1,7 +1,7 @@
 /* log_sink.h: the file or pipe behind the log, which only ever gets whole lines. */
 #pragma once
 
-#include "offloadd/observe/log_format.h"
+#include "offloadd/record/log_format.h"
 
 struct log_sink {
     int fd;

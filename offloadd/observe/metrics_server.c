@@ -28,7 +28,6 @@ struct metrics_server {
     int listener;
     uv_poll_t poll;
     uv_timer_t expiry, pause;
-    unsigned open_handles;
     metrics_gather_fn *gather;
     void *user;
     TAILQ_HEAD(, connection) connections; /* oldest first */
@@ -178,28 +177,10 @@ struct metrics_server *metrics_server_start(uv_loop_t *loop, int listener,
     uv_timer_init(loop, &server->expiry);
     uv_timer_init(loop, &server->pause);
     server->poll.data = server->expiry.data = server->pause.data = server;
-    server->open_handles = 3;
     server->listener = listener;
     server->gather = gather;
     server->user = user;
     TAILQ_INIT(&server->connections);
     resume_accepting(&server->pause);
     return server;
-}
-
-static void on_handle_closed(uv_handle_t *handle)
-{
-    struct metrics_server *server = handle->data;
-
-    if (--server->open_handles == 0)
-        free(server);
-}
-
-void metrics_server_stop(struct metrics_server *server)
-{
-    while (!TAILQ_EMPTY(&server->connections))
-        connection_close(TAILQ_FIRST(&server->connections));
-    uv_close((uv_handle_t *)&server->poll, on_handle_closed);
-    uv_close((uv_handle_t *)&server->expiry, on_handle_closed);
-    uv_close((uv_handle_t *)&server->pause, on_handle_closed);
 }

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "offloadd/observe/line.h"
 #include "offloadd/os/thread.h"
+#include "offloadd/record/line.h"
 
 #define MESSAGE_MAX 1000 /* so that even with every byte escaped a pipe keeps it whole */
 #define LINE_BYTES 4096

@@ -1,7 +1,14 @@
 /* pages.h: memory on huge pages where the kernel has them. */
 #pragma once
 
-#include "offloadd/config/config.h"
+#include "protocol/buffer.h"
+
+enum hugepages_mode {
+    HUGEPAGES_AUTO,
+    HUGEPAGES_EXPLICIT,
+    HUGEPAGES_TRANSPARENT,
+    HUGEPAGES_OFF
+};
 
 enum pages_kind {
     PAGES_EXPLICIT,

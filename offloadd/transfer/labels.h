@@ -1,7 +1,7 @@
 /* labels.h: the text of a transfer's log line, packed into one small allocation until it ends. */
 #pragma once
 
-#include "offloadd/observe/record.h"
+#include "offloadd/record/record.h"
 #include "offloadd/state/state.h"
 
 struct labels;

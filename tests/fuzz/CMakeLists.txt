@@ -13,7 +13,7 @@ foreach(source IN LISTS sources)
 
   add_executable(${name} ${source})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:offloadd_core> protocol)
+  target_link_libraries(${name} PRIVATE offloadd_core protocol)
   if(OFFLOADD_FUZZ)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
     add_test(NAME ${name} COMMAND ${name} -runs=0 ${corpus})

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "offloadd/observe/metrics_http.h"
+#include "offloadd/os/metrics_listen.h"
 
 #include <cmocka.h>
 

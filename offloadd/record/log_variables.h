@@ -1,9 +1,9 @@
 /* log_variables.h: the $variables of a log template. */
 #pragma once
 
-#include "offloadd/observe/line.h"
-#include "offloadd/observe/record.h"
-#include "offloadd/observe/stamp.h"
+#include "offloadd/record/line.h"
+#include "offloadd/record/record.h"
+#include "offloadd/record/stamp.h"
 
 #define LOG_TAG_PREFIX "tag_"
 

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "offloadd/observe/log_variables.h"
+#include "offloadd/record/log_variables.h"
 
 #define LOG_TEMPLATE_MAX 1024
 #define LOG_VARIABLES_MAX 64

@@ -1,6 +1,6 @@
-#include "offloadd/observe/record.h"
+#include "offloadd/record/record.h"
 
-#include "offloadd/observe/log_format.h"
+#include "offloadd/record/log_format.h"
 #include "protocol/wire/codec.h"
 
 const char *const engine_names[] = {

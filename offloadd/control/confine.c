@@ -1,4 +1,4 @@
-#include "offloadd/os/confine.h"
+#include "offloadd/control/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "offloadd/observe/stamp.h"
+#include "offloadd/record/stamp.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "offloadd/observe/log_format.h"
+#include "offloadd/record/log_format.h"
 
 #include <assert.h>
 
-#include "offloadd/observe/log_json.h"
+#include "offloadd/record/log_json.h"
 
 #define ESCAPE_JSON "escape=json "
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"

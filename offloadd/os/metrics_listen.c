@@ -1,11 +1,10 @@
-/* metrics_listen.c: from the `metrics_listen` setting to a listening socket. */
+#include "offloadd/os/metrics_listen.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "offloadd/observe/metrics_server.h"
 
 #define BACKLOG 128
 

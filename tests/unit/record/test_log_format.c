@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "offloadd/observe/log_format.h"
+#include "offloadd/record/log_format.h"
 #include "protocol/wire/codec.h"
 
 #include <cmocka.h>

@@ -1,6 +1,6 @@
-#include "offloadd/observe/log_variables.h"
+#include "offloadd/record/log_variables.h"
 
-#include "offloadd/observe/log_json.h"
+#include "offloadd/record/log_json.h"
 
 #define TAG_PREFIX_LEN (sizeof LOG_TAG_PREFIX - 1)
 

@@ -1,4 +1,4 @@
-#include "offloadd/observe/line.h"
+#include "offloadd/record/line.h"
 
 #define WORD sizeof(uint64_t)
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))

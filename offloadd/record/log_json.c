@@ -1,4 +1,4 @@
-#include "offloadd/observe/log_json.h"
+#include "offloadd/record/log_json.h"
 
 #define ADD_KEY(line, key) LINE_ADD(line, ",\"" key "\":")
 #define ADD_PAIR(line, key, add, value) (ADD_KEY(line, key), add(line, value))

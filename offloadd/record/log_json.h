@@ -1,9 +1,9 @@
 /* log_json.h: the `json` log format. */
 #pragma once
 
-#include "offloadd/observe/line.h"
-#include "offloadd/observe/record.h"
-#include "offloadd/observe/stamp.h"
+#include "offloadd/record/line.h"
+#include "offloadd/record/record.h"
+#include "offloadd/record/stamp.h"
 
 void log_json_add_record(struct line *line, const struct record *record, const struct stamp *stamp);
 /* The tags as one object. */
