@@ -13,6 +13,8 @@
 /* `tcp_notsent_lowat = auto` runs from 16 KiB to 1 MiB; docs/performance.md shows why. */
 #define QUEUE_LEAST (16 * 1024)
 #define QUEUE_DOUBLINGS_MAX 6
+#define QUEUE_REFILLS_PER_SECOND 10
+#define LOOPBACK_FAST (256 * MIB) /* a second */
 #define QUEUE_ROOMY (256 * KIB)
 #define DISCARDS_PER_TURN 4
 #define CONGESTION_NAME_MAX 16
@@ -96,6 +98,7 @@ bool connection_examine(struct connection *connection, int fd, char address[CONN
 
     *connection = (struct connection){.fd = fd, .is_tcp = internet};
     format_address(&peer, address);
+    connection->is_loopback = strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
     return true;
 }
 
@@ -170,8 +173,14 @@ bool connection_tune(struct connection *connection, const struct config *config,
     return true;
 }
 
-void connection_size_queue(struct connection *connection, uint64_t bytes)
+/*
+ * A longer queue saves wake-ups. But a fast peer on this host, such as a front server, does best
+ * with none: what we write then leaves at once, not later from pacing timers and its own ACKs.
+ */
+void connection_size_queue(struct connection *connection, uint64_t rate)
 {
+    uint64_t bytes =
+        connection->is_loopback && rate >= LOOPBACK_FAST ? 0 : rate / QUEUE_REFILLS_PER_SECOND;
     uint8_t doublings = 0;
 
     while (doublings < QUEUE_DOUBLINGS_MAX && (uint64_t)QUEUE_LEAST << doublings < bytes)
@@ -301,10 +310,11 @@ void connection_save(const struct connection *connection, struct state_writer *w
     struct buffer *out = &writer->out;
     size_t original_size = connection->original ? sizeof *connection->original : 0;
 
-    wire_put_map(out, 8);
+    wire_put_map(out, 9);
     state_pair_fd(writer, "fd", connection->fd);
     wire_pair_uint(out, "error", (uint64_t)connection->error);
     wire_pair_bool(out, "tcp", connection->is_tcp);
+    wire_pair_bool(out, "loopback", connection->is_loopback);
     wire_pair_bool(out, "goes_back", connection->goes_back);
     wire_pair_bool(out, "output_ended", connection->output_ended);
     wire_pair_bool(out, "tuned", connection->tuned);
@@ -322,6 +332,7 @@ void connection_restore(struct connection *connection, struct state_reader *read
         .fd = state_need_fd(reader, saved, "fd"),
         .error = (int)state_need_uint(reader, saved, "error", 0, INT32_MAX),
         .is_tcp = wire_get_bool(saved, "tcp"),
+        .is_loopback = wire_get_bool(saved, "loopback"),
         .goes_back = wire_get_bool(saved, "goes_back"),
         .output_ended = wire_get_bool(saved, "output_ended"),
         .tuned = wire_get_bool(saved, "tuned"),

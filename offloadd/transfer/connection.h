@@ -14,6 +14,7 @@ struct connection {
     int error;        /* why it broke, or 0 */
     uint32_t watched; /* epoll events */
     bool is_tcp : 1;
+    bool is_loopback : 1;
     bool goes_back : 1; /* to the app, so its input is not ours and our changes are undone */
     bool is_full : 1;
     bool input_ended : 1;
@@ -35,8 +36,8 @@ bool connection_examine(struct connection *connection, int fd, char address[CONN
 void connection_claim(struct connection *connection, bool close_looks_whole);
 /* Before any but a lone small write. Returns false if the socket could still block. */
 bool connection_tune(struct connection *connection, const struct config *config, bool cork);
-/* Under `tcp_notsent_lowat = auto`: lets about this much wait unsent. */
-void connection_size_queue(struct connection *connection, uint64_t bytes);
+/* Under `tcp_notsent_lowat = auto`: suits the limit to a peer that takes `rate` bytes a second. */
+void connection_size_queue(struct connection *connection, uint64_t rate);
 /* A write would block. Call before waiting for room. */
 void connection_note_full(struct connection *connection, const struct config *config);
 

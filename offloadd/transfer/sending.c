@@ -7,9 +7,8 @@
 
 /* A write costs its turn at least this, so an archive of tiny members yields too. */
 #define WRITE_COST_LEAST (8 * KIB)
-/* After each lap, the send queue is sized to last this long at the client's speed. */
+/* The client's speed is judged after each of these. */
 #define LAP_BYTES MIB
-#define QUEUE_LASTS_US (100 * MILLISECOND)
 #define RETRY_DOUBLINGS 5
 
 static uint64_t body_left(const struct writer *writer)
@@ -67,7 +66,7 @@ static void judge_speed(struct transfer *transfer, uint64_t count, uint64_t now)
         transfer->host->config->tcp_notsent_lowat != CONFIG_AUTO)
         return;
     connection_size_queue(&transfer->connection,
-                          LAP_BYTES * QUEUE_LASTS_US / MAX(now - transfer->lap_started_at, 1));
+                          LAP_BYTES * SECOND / MAX(now - transfer->lap_started_at, 1));
     transfer->lap_started_at = now;
 }
 

@@ -192,9 +192,11 @@ static enum wrote put_memory(struct writer *writer, int fd, const char *data, si
 
 static enum wrote put_spliced(struct writer *writer, int fd, const struct piece *piece, size_t size)
 {
+    /* A chunk's CRLF follows at once, and should not need a packet of its own. */
+    unsigned flags = SPLICE_F_NONBLOCK | (writer->framer.in_chunk ? SPLICE_F_MORE : 0);
     off_t offset = (off_t)piece->offset;
     ssize_t count = piece->reader ? sendfile(fd, piece->fd, &offset, size)
-                                  : splice(piece->fd, NULL, fd, NULL, size, SPLICE_F_NONBLOCK);
+                                  : splice(piece->fd, NULL, fd, NULL, size, flags);
 
     if (count == 0) /* The file shrank, so the length we announced cannot be met. */
         return WROTE_NOTHING_SOURCE_FAILED;
