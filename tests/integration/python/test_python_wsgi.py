@@ -2,12 +2,14 @@
 
 import gzip
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from tests.integration.python.sites import CONTENT, WSGI_SERVERS, Site, command
 from tests.support.files import assert_same
-from tests.support.net import free_port
+from tests.support.http import read_to_end
+from tests.support.net import connect, free_port
 
 every_server = pytest.mark.parametrize("kind", WSGI_SERVERS)
 
@@ -142,3 +144,14 @@ def test_unknown_version_sends_the_response_unless_allowed(untested):
         response = site.get("/file")
         assert_same(response.body, CONTENT)
         assert site.report(response)["reason"] == (None if untested else "unknown_version")
+
+
+@pytest.mark.parametrize("kind", ["gthread"])
+def test_a_connection_that_is_not_http_1_stays_with_the_server(site):
+    with connect(site.port) as connection:
+        target = site.unique("/file")
+        connection.sendall(
+            f"GET {target} HTTP/2.0\r\nHost: a\r\nConnection: close\r\n\r\n".encode()
+        )
+        assert_same(read_to_end(connection)[0].partition(b"\r\n\r\n")[2], CONTENT)
+    assert site.report(SimpleNamespace(target=target))["reason"] == "http2"
