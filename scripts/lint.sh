@@ -27,9 +27,9 @@ find_ruff() {
     if [[ ! -x $home/bin/ruff ]]; then
         rm -rf "$home"
         if command -v micromamba >/dev/null; then
-            micromamba create --quiet --yes --prefix "$home" --channel conda-forge ruff
+            micromamba create --quiet --yes --prefix "$home" --channel conda-forge "ruff=0.16"
         else
-            /usr/bin/python3 -m venv "$home" && "$home/bin/pip" install --quiet ruff
+            /usr/bin/python3 -m venv "$home" && "$home/bin/pip" install --quiet "ruff==0.16.*"
         fi >&2 || return
     fi
     echo "$home/bin/ruff"

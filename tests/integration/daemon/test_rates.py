@@ -84,7 +84,7 @@ def test_a_group_shares_evenly_across_loops(daemon, sample):
     file = sample(4 * MIB)
     policy = {"group": "ann", "group_rate": 4 * MIB}
     downloads = [daemon.hand_off(file, policy=policy) for _ in range(4)]
-    assert daemon.status()["transfers"]["loops"] == [2, 2]
+    wait_until(lambda: daemon.status()["transfers"]["loops"] == [2, 2], "two on each loop")
     before = {t["transfer"]: t["bytes"] for t in daemon.control.transfers()}
     with ThreadPoolExecutor(4) as threads:
         for download in downloads:

@@ -5,6 +5,7 @@ import mmap
 import os
 
 from tests.support.build import built
+from tests.support.wait import wait_until
 
 ALLOCATIONS = 1
 SYSTEM_CALLS = 2
@@ -46,6 +47,9 @@ class Faults:
 
     def disarm(self):
         """Returns the name of the function that was struck, or ""."""
+        # The thread that took the last count may not have written the name yet.
+        if self.steering.countdown <= 0:
+            wait_until(lambda: self.steering.struck, "the name of the struck call")
         self.steering.countdown = 0
         return self.steering.struck.decode()
 
