@@ -1,6 +1,7 @@
-"""Clients download a 256 MiB file from the page cache, over and over. nginx runs twice: with
-`sendfile_max_chunk 1m`, and as an operator sets it up for large cold files (`directio 8m`), which
-reads this file from disk although it is cached. offloadd's CPU includes the app's.
+"""Clients download a 256 MiB file from the page cache, over and over. nginx runs three
+times: with `sendfile_max_chunk 1m`; with `listen ... sndbuf=128k` as well, which suits loopback but
+would throttle distant clients; and as an operator sets it up for large cold files (`directio 8m`),
+which reads this file from disk although it is cached. offloadd's CPU includes the app's.
 """
 
 from functools import partial
@@ -12,6 +13,7 @@ from tests.support.files import MIB
 TITLE = "A cached large file"
 ORDER = 10
 SIZE = 256 * MIB
+CAPPED = "nginx with sndbuf=128k"
 
 
 def run(bench, report):
@@ -20,6 +22,7 @@ def run(bench, report):
     contenders = {
         "offloadd": [bench.app(daemon), daemon],
         "nginx sendfile": [bench.nginx(NGINX_SENDFILE)],
+        CAPPED: [bench.nginx(NGINX_SENDFILE, listen="sndbuf=128k")],
         "a bare sendfile loop": [bench.bare_sendfile()],
         "nginx directio": [bench.nginx(NGINX_DIRECTIO)],
     }
@@ -41,6 +44,8 @@ def run(bench, report):
             ("CPU per GiB", "cpu_per_gib", "a bare sendfile loop", {"at_most": 1.1}),
             ("CPU per GiB", "cpu_per_gib", "nginx directio", {"at_most": 0.5}),
             ("Throughput", "mb_per_s", "nginx sendfile", {"at_least": 0.95}),
+            ("CPU per GiB", "cpu_per_gib", CAPPED, {"at_most": 0.9}),
+            ("Throughput", "mb_per_s", CAPPED, {"at_least": 0.95}),
             ("Machine CPU per GiB", "machine_per_gib", "nginx sendfile", {"better": "lower"}),
         ]:
             report.compare(f"{measure}, {label}", samples, key, "offloadd", peer, **target)

@@ -3,7 +3,8 @@ download a cached 256 MiB file. The time runs from the connect to the first byte
 read what they get, which makes them the limit, or discard it in the kernel, which moves the limit
 to the server. offloadd or nginx has a core to itself. The app runs on the clients' core, and its
 part counts in offloadd's times; nginx serves the files with no app. Its number is its
-`sendfile_max_chunk`, and its best is the one with the lowest p99.
+`sendfile_max_chunk`, and its best is the row with the lowest p99. One row also has
+`listen ... sndbuf=128k`, which suits loopback.
 """
 
 from functools import partial
@@ -43,6 +44,8 @@ def run(bench, report):
     for size in ("1m", "256k", "64k"):
         nginx = bench.nginx(f"sendfile_max_chunk {size};")
         contenders[f"nginx {size}"] = (nginx, nginx.port)
+    capped = bench.nginx("sendfile_max_chunk 256k;", listen="sndbuf=128k")
+    contenders["nginx 256k, sndbuf=128k"] = (capped, capped.port)
 
     for case, discard in {"clients read": False, "clients discard": True}.items():
         samples = bench.interleave(

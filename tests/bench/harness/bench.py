@@ -95,11 +95,13 @@ class Bench:
         with pinned(cores):
             return self.enter_context(Daemon(self.new_path("offloadd"), **settings))
 
-    def nginx(self, server="", http="", cores=SERVER_CORE):
-        """One tuned worker that serves `files`. `server` and `http` add directives."""
+    def nginx(self, server="", http="", cores=SERVER_CORE, listen=""):
+        """One tuned worker that serves `files`. `server`, `http` and `listen` add to those."""
         server = f"root {self.files}; {server}"
         with pinned(cores):
-            nginx = Nginx(self.new_path("nginx"), server, NGINX_TUNING + http, LISTEN_OPTIONS)
+            nginx = Nginx(
+                self.new_path("nginx"), server, NGINX_TUNING + http, f"{LISTEN_OPTIONS} {listen}"
+            )
         return self.enter_context(nginx)
 
     def _start_tool(self, name, cores, wrapper=(), **options):
