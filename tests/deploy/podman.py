@@ -11,7 +11,7 @@ from tests.support.http import parse_http, read_through, read_to_end, request_he
 from tests.support.net import SMALL_BUFFER, connect, listening
 from tests.support.wait import wait_until
 
-BASE_IMAGE = os.environ.get("BASE_IMAGE", "docker.io/library/debian:12-slim")
+BASE_IMAGE = os.environ.get("BASE_IMAGE", "debian:12-slim")
 CLONE_NEWNET = 0x40000000
 
 
