@@ -72,6 +72,16 @@ unsigned app_head_status(void)
     return code == 0 ? 200 : (unsigned)code;
 }
 
+zend_off_t app_head_length(void)
+{
+    struct app_field field;
+    char *end;
+    if (!app_head_find(&field, "Content-Length") || field.value_len == 0)
+        return -1;
+    zend_off_t length = strtoll(field.value, &end, 10);
+    return *end == '\0' ? length : -1;
+}
+
 size_t app_head_size(void)
 {
     size_t size = 0;

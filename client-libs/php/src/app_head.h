@@ -16,6 +16,8 @@ bool app_field_is(const struct app_field *field, const char *name);
 bool app_head_find(struct app_field *field, const char *name);
 bool app_head_has(const char *name);
 unsigned app_head_status(void);
+/* The app's Content-Length, or -1. */
+zend_off_t app_head_length(void);
 size_t app_head_size(void);
 void app_head_describe(struct offload_request *request);
 

@@ -50,8 +50,10 @@ static bool add_stream(struct offload_request *request, const char *name, php_st
 static bool add_by_path(struct offload_request *request, const char *name, const char *path)
 {
     char absolute[MAXPATHLEN];
+    /* Only the disk knows where ".." leads after a link. Other paths spare the worker that look. */
+    int mode = strstr(path, "../") != NULL ? CWD_FILEPATH : CWD_EXPAND;
     if (strstr(path, "://") != NULL || php_check_open_basedir(path) != 0 ||
-        expand_filepath_with_mode(path, absolute, NULL, 0, CWD_EXPAND) == NULL ||
+        expand_filepath_with_mode(path, absolute, NULL, 0, mode) == NULL ||
         php_check_open_basedir(absolute) != 0) {
         result_not_offloaded("bad_file", "a member's path cannot be used");
         php_error_docref(NULL, E_WARNING, "Member \"%s\" needs a plain path that PHP may open",

@@ -199,6 +199,13 @@ void host_release(const struct host *host)
     }
 }
 
+/* Where only the close marks a body's end, nothing but a reset shows the cut. */
+static bool reset_connection(int fd)
+{
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    return connect(fd, &nowhere, sizeof nowhere) == 0;
+}
+
 void host_cut(const struct host *host)
 {
     if (host->fd < 0)
@@ -208,7 +215,8 @@ void host_cut(const struct host *host)
         static const char version_zero[8] = {0};
         (void)send(host->fd, version_zero, sizeof version_zero, MSG_NOSIGNAL);
     }
-    shutdown(host->fd, SHUT_WR);
+    if (host->framing == OFFLOAD_FASTCGI || !reset_connection(host->fd))
+        shutdown(host->fd, SHUT_WR);
     if (host->obstacle == NULL)
         host_release(host);
 }

@@ -42,14 +42,6 @@ static const char *plain_path_argument(zend_execute_data *execute_data)
     return strlen(text) == Z_STRLEN_P(path) && strstr(text, "://") == NULL ? text : NULL;
 }
 
-static bool is_announced_length(zend_off_t size)
-{
-    struct app_field length;
-    char *end;
-    return app_head_find(&length, "Content-Length") && length.value_len > 0 &&
-           strtoll(length.value, &end, 10) == size && *end == '\0';
-}
-
 /* Quiet, because PHP's own readfile() reports whatever is wrong. */
 static php_stream *open_whole_body(zend_execute_data *execute_data, zend_off_t *size)
 {
@@ -57,7 +49,7 @@ static php_stream *open_whole_body(zend_execute_data *execute_data, zend_off_t *
     const char *path = plain_path_argument(execute_data);
     if (path == NULL || !output_is_untouched() || php_check_open_basedir_ex(path, 0) != 0 ||
         VCWD_STAT(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        !is_announced_length(status.st_size))
+        app_head_length() != status.st_size)
         return NULL;
     *size = status.st_size;
     return php_stream_open_wrapper(path, "rb", 0, NULL);

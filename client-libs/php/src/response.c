@@ -216,7 +216,13 @@ static void respond(struct response *response)
 static void append_to_output(struct response *response)
 {
     fall_back("headers_sent", "output began before the call");
-    report_served(response, through_php_print(response->request, &response->source->bailed));
+    const struct offload_result *result =
+        through_php_print(response->request, &response->source->bailed);
+    response->host = host_find();
+    response->must_cut = source_failed(result) && response->host.fd >= 0;
+    if (response->must_cut)
+        drop_further_output();
+    report_served(response, result);
 }
 
 static void prepare_and_send(void *argument)

@@ -1,8 +1,11 @@
 #include "stream.h"
 
+#include <SAPI.h>
+
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "app_head.h"
 #include "result.h"
 #include "script.h"
 #include "value.h"
@@ -12,6 +15,7 @@ struct stream_source {
     php_stream *stream;
     const struct options *options;
     bool is_private, is_sized;
+    zend_off_t least_length; /* of a stream with no size, which cannot tell an end from a cut */
 
     /* The read in progress. */
     char *data;
@@ -51,7 +55,8 @@ static void read_piece(void *argument)
         return;
     ssize_t count = php_stream_read(reader->stream, reader->data, reader->len);
     /* Nothing read, and no end either: a time-out, which must not pass for the end. */
-    if (EG(exception) == NULL && (count != 0 || php_stream_eof(reader->stream)))
+    if (EG(exception) == NULL &&
+        (count != 0 || (php_stream_eof(reader->stream) && reader->offset >= reader->least_length)))
         reader->count = count;
 }
 
@@ -88,6 +93,8 @@ static void describe_reader(struct stream_source *self, struct offload_request *
         /* With no time of its own, it must never pass for a copy that a client holds. */
         if (mtime.tv_sec <= 0)
             clock_gettime(CLOCK_REALTIME, &mtime);
+    } else if (!SG(headers_sent)) {
+        self->least_length = app_head_length();
     }
     offload_request_reader(request, on_read, self,
                            self->is_sized ? (uint64_t)status->st_size : OFFLOAD_UNKNOWN,

@@ -9,7 +9,7 @@
 static bool lies_beneath(const char *path, const char *directory)
 {
     char real[MAXPATHLEN];
-    if (*directory != '/' || VCWD_REALPATH(directory, real) == NULL)
+    if (*directory != '/' || realpath(directory, real) == NULL)
         return false;
     size_t len = strlen(real);
     return strncmp(path, real, len) == 0 && (path[len] == '/' || len == 1);
@@ -45,13 +45,14 @@ static unsigned open_file(const char *path)
     zend_stat_t status;
     if (*path != '/')
         return refuse(403, path, "is not an absolute path");
-    if (VCWD_REALPATH(path, real) == NULL)
+    /* Not through PHP's cache of real paths, to which a file may still be what is now a link. */
+    if (realpath(path, real) == NULL)
         return refuse(404, path, "was not found");
     if (!is_allowed(real))
         return refuse(403, path, "lies outside offload.x_sendfile or open_basedir");
     if (VCWD_STAT(real, &status) != 0 || !S_ISREG(status.st_mode))
         return refuse(404, path, "is not a file");
-    NOW(sendfile) = php_stream_open_wrapper(real, "rb", 0, NULL);
+    NOW(sendfile) = php_stream_open_wrapper(real, "rb", STREAM_ASSUME_REALPATH, NULL);
     if (NOW(sendfile) == NULL)
         return refuse(403, path, "cannot be read by this user");
     NOW(sendfile)->flags |= PHP_STREAM_FLAG_NO_FCLOSE;

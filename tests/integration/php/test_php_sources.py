@@ -71,6 +71,18 @@ def test_a_long_list_obeys_open_basedir(sapi):
     assert (script.get().body, script.note()["result"]) == (b"", False)
 
 
+@pytest.mark.parametrize("count", [2, 200])
+def test_a_members_path_climbs_from_where_a_link_leads(sapi, files, count):
+    top = files.directory / f"climb-{sapi.host}-{count}"
+    content = make_file(top / "releases/shared", 10)
+    make_file(top / "shared", 20)
+    (top / "releases/1").mkdir()
+    (top / "current").symlink_to("releases/1")
+    path = top / "current/../shared"
+    script = sapi.script(f"offload_zip(array_fill_keys(range(1, {count}), '{path}'));")
+    assert set(members(script.get().body).values()) == {content}
+
+
 def test_a_commands_output(site, files):
     script = site.script("$result = offload_passthru(['cat', BIG], ['filename' => 'dump.sql']);")
     response = script.get()
@@ -90,6 +102,32 @@ def test_a_command_that_fails_is_visibly_cut(site, ending):
 
     site.assert_cut(script.get_without_daemon)
     assert script.note()["result"] is False
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_command_that_fails_after_output_began_is_visibly_cut(sapi, status):
+    script = sapi.script(f"""
+        echo 'start';
+        ob_end_flush();
+        flush();
+        $sent = offload_passthru('echo dump; exit {status}');
+        echo str_repeat('x', 100000);
+        $result = $sent;
+    """)
+    response = script.get()
+    assert response.whole == (status == 0)
+    assert script.note()["result"] is (status == 0)
+    assert script.note()["last"]["reason"] == "headers_sent"
+
+
+@pytest.mark.parametrize(("announced", "whole"), [(1000, True), (1001, False)])
+def test_a_stream_that_ends_short_of_the_apps_length_is_visibly_cut(sapi, announced, whole):
+    script = sapi.script(f"""
+        header('Content-Length: {announced}');
+        $result = offload_readfile('php://filter/read=string.rot13/resource=' . SMALL);
+    """)
+    assert script.get().whole == whole
+    assert script.note()["result"] == (1000 if whole else False)
 
 
 def test_a_command_holds_nothing_of_the_worker_and_ends_with_its_client(sapi):

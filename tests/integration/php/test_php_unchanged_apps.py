@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.php.php_site import SAPIS, comparable
 from tests.support.files import assert_same, make_file
+from tests.support.http import fetch
 
 ALLOW = "ini_set('offload.x_sendfile', '/nowhere:' . FILES . '/');"
 FIELD = "header('X-Sendfile: ' . SMALL);"
@@ -143,3 +144,22 @@ def test_readfile_is_taken_over_when_it_is_the_whole_body(own_site, files, host,
 def test_any_other_readfile_is_left_alone(shared_site, files, code, times):
     script = shared_site("nginx").script(REPLACE + code)
     assert (script.get().body, script.note()["last"]) == (files.small * times, None)
+
+
+@pytest.mark.parametrize("link_first", [False, True])
+def test_x_sendfile_is_not_misled_by_phps_realpath_cache(sapi, workdir, link_first):
+    secret, served = workdir / "secret", workdir / "public/download"
+    make_file(secret, 10)
+    served.parent.mkdir()
+    script = sapi.script(f"""
+        ini_set('offload.x_sendfile', '{served.parent}');
+        header('X-Sendfile: {served}');
+        realpath('{served}');
+    """)
+    for is_link in (link_first, not link_first):
+        served.unlink(missing_ok=True)
+        if is_link:
+            served.symlink_to(secret)
+        expected = (403, b"") if is_link else (200, make_file(served, 20))
+        response = fetch(sapi.port, script.path)  # writing a note would empty the cache
+        assert (response.status, response.body) == expected
