@@ -25,6 +25,11 @@ def opens_files(source: Source) -> bool:
     return isinstance(source, (*PATH_TYPES, Archive)) and not isinstance(source, DaemonPath)
 
 
+def _absolute(path: bytes) -> bytes:
+    """Only the disk knows where ".." leads after a link. Other paths are spared that look."""
+    return os.path.realpath(path) if b"../" in path else os.path.abspath(path)
+
+
 class Request:
     """Owns the files that it opens, until close()."""
 
@@ -113,7 +118,7 @@ class Request:
             if open_paths and not isinstance(file, DaemonPath):
                 keys["file_fd"] = self._pass_own(open_for_handoff(file))
             else:
-                keys["file"] = os.fsencode(os.path.abspath(file))
+                keys["file"] = _absolute(os.fsencode(file))
         elif file is not None:
             keys["file_fd"] = self._pass(fd_of(file))
         return {key: value for key, value in keys.items() if value is not None}

@@ -11,7 +11,7 @@ import pytest
 
 from tests.integration.python.sites import CONTENT, LARGE, SERVERS
 from tests.support.crowd import SlowDownloads
-from tests.support.files import assert_same
+from tests.support.files import assert_same, make_file
 from tests.support.http import parse_http, read_exactly, read_through, read_to_end, request_head
 from tests.support.net import SMALL_BUFFER, connect, reset
 from tests.support.process import open_fds
@@ -180,7 +180,7 @@ def test_x_sendfile_stays_within_its_directories(site):
         f"{site.files}-private": 403,
         f"{site.files}/../files-private": 403,
         f"{site.files}/link": 403,
-        f"{site.files}/%2e%2e/files-private": 403,
+        f"{site.files}/%2e%2e/files-private": 404,
         "files/file.bin": 403,
         "": 403,
         f"{site.files}/missing": 404,
@@ -190,6 +190,13 @@ def test_x_sendfile_stays_within_its_directories(site):
         response = site.get(f"/django/x-sendfile?path={quote(path)}")
         assert (response.status, response.body, response.get("X-Sendfile")) == (status, b"", None)
         assert site.report(response)["outcome"] == "file_error"
+
+
+@pytest.mark.parametrize("name", ["%2e%2e/file.bin", "..%2Ffile.bin", "inner%2fsecret"])
+def test_x_sendfile_escapes_cannot_undo_the_apps_check_of_a_name(site, name):
+    make_file(site.files / "alice/inner/secret", 10)
+    response = site.get(f"/django/x-sendfile?path={quote(f'{site.files}/alice/{name}')}")
+    assert (response.status, response.body) == (404, b"")
 
 
 def test_view_sets_policy_and_tags(site):

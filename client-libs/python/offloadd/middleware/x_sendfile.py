@@ -20,6 +20,11 @@ FIELD = "x-sendfile"
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/.*")
 
 
+def _steps(path: bytes) -> list[bool]:
+    """For each part of a path, whether it climbs."""
+    return [part == b".." for part in path.split(b"/")]
+
+
 def _spellings(value: str) -> list[bytes]:
     """Frameworks write a path that is not ASCII in different ways."""
     try:
@@ -30,7 +35,11 @@ def _spellings(value: str) -> list[bytes]:
         return []
     if max(value, default="") <= "\xff":
         paths.append(value.encode("latin-1"))
-    return list(dict.fromkeys([*paths, unquote_to_bytes(paths[0])]))
+    # An app that has checked a name for "/" and ".." did not look behind its escapes.
+    unescaped = unquote_to_bytes(paths[0])
+    if _steps(unescaped) == _steps(paths[0]):
+        paths.append(unescaped)
+    return list(dict.fromkeys(paths))
 
 
 class XSendfile:
