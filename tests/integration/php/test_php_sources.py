@@ -74,11 +74,11 @@ def test_a_long_list_obeys_open_basedir(sapi):
 @pytest.mark.parametrize("count", [2, 200])
 def test_a_members_path_climbs_from_where_a_link_leads(sapi, files, count):
     top = files.directory / f"climb-{sapi.host}-{count}"
-    content = make_file(top / "releases/shared", 10)
-    make_file(top / "shared", 20)
+    content = make_file(top / "releases/common", 10)
+    make_file(top / "common", 20)
     (top / "releases/1").mkdir()
     (top / "current").symlink_to("releases/1")
-    path = top / "current/../shared"
+    path = top / "current/../common"
     script = sapi.script(f"offload_zip(array_fill_keys(range(1, {count}), '{path}'));")
     assert set(members(script.get().body).values()) == {content}
 

@@ -225,11 +225,11 @@ def test_archive_has_the_same_bytes_in_process(client, path, count):
 @pytest.mark.parametrize("count", [2, 200])
 def test_a_members_path_climbs_from_where_a_link_leads(client, path, count):
     top = path.parent
-    make_file(top / "releases/shared", 10)
-    make_file(top / "shared", 20)
+    make_file(top / "releases/common", 10)
+    make_file(top / "common", 20)
     (top / "releases/1").mkdir()
     (top / "current").symlink_to("releases/1")
-    with Archive(Member(str(n), top / "current/../shared") for n in range(count)) as archive:
+    with Archive(Member(str(n), top / "current/../common") for n in range(count)) as archive:
         assert_same(get(client, archive).body, archive.read())
 
 
