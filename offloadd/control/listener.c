@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -15,6 +14,7 @@
 #include "offloadd/control/requests.h"
 #include "offloadd/control/workers.h"
 #include "offloadd/observe/notice.h"
+#include "offloadd/os/path.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define ACCEPTS_PER_TURN 64
@@ -80,9 +80,9 @@ static bool remove_if_stale(const char *path, struct buffer *errors)
 /* Two daemons that start together must not each take the other's socket for a stale one. */
 static int lock_directory_of(const char *path)
 {
-    struct sockaddr_un copy = address_of(path);
-    const char *directory = dirname(copy.sun_path);
+    char directory[PATH_MAX];
 
+    path_parent(directory, path);
     mkdir(directory, 0755);
     int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int i = 0; fd >= 0 && i < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) < 0; i++)

@@ -10,6 +10,7 @@
 
 #include "offloadd/io/closer.h"
 #include "offloadd/io/disk.h"
+#include "offloadd/os/path.h"
 
 /* O_NONBLOCK keeps a FIFO or a leased file from holding up the open. */
 #define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY)
@@ -73,8 +74,7 @@ static struct text after_prefix(struct text path, const char *prefix)
 {
     size_t at = strlen(prefix);
 
-    if (path.len < at || memcmp(path.ptr, prefix, at) != 0 ||
-        (path.len > at && path.ptr[at] != '/'))
+    if (!path.ptr || !path_is_beneath(path, prefix))
         return (struct text){0};
     while (at < path.len && path.ptr[at] == '/')
         at++;
