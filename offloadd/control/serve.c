@@ -177,5 +177,10 @@ int serve(const struct config_sources *sources, bool take_over)
     }
     listener_close(&the_daemon.listener, the_daemon.config);
     notice_stop();
-    return started ? 0 : 1;
+
+    int status = started ? 0 : 1;
+    /* Libraries' destructors must not run beside a job that a disk has yet to let go of. */
+    if (!disk_stop())
+        _exit(status);
+    return status;
 }

@@ -1,9 +1,12 @@
 #include "offloadd/io/disk.h"
 
+#include <time.h>
+
 #include "offloadd/os/thread.h"
 
 /* Devices past this many busy ones share the last lane. */
 #define LANES_MAX 64
+#define STOP_SECONDS 1
 
 struct lane {
     uint64_t device;
@@ -14,13 +17,16 @@ struct lane {
 
 static struct {
     pthread_mutex_t lock;
-    pthread_cond_t work_waits;
+    pthread_cond_t work_waits, all_idle;
+    bool stopped;
     size_t threads, queue_max;
     uint64_t bytes_max;
     struct lane lanes[LANES_MAX];
     size_t lanes_used, next_lane;
     struct disk_load load;
-} disk = {.lock = PTHREAD_MUTEX_INITIALIZER, .work_waits = PTHREAD_COND_INITIALIZER};
+} disk = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .work_waits = PTHREAD_COND_INITIALIZER,
+          .all_idle = PTHREAD_COND_INITIALIZER};
 
 static struct lane *lane_for(uint64_t device)
 {
@@ -45,7 +51,7 @@ static struct lane *lane_for(uint64_t device)
 /* The first busy lane gets up to half of the threads, the next half of the rest, and so on. */
 static bool lane_may_start(const struct lane *lane)
 {
-    return lane->queued > 0 && lane->running < disk.threads - disk.load.running;
+    return !disk.stopped && lane->queued > 0 && lane->running < disk.threads - disk.load.running;
 }
 
 static struct lane *next_ready_lane(void)
@@ -107,6 +113,8 @@ static void *serve_lanes(void *unused)
         pthread_mutex_lock(&disk.lock);
         lane->running--, disk.load.running--;
         lane->bytes -= bytes;
+        if (disk.stopped && disk.load.running == 0)
+            pthread_cond_signal(&disk.all_idle);
     }
     return NULL;
 }
@@ -124,6 +132,21 @@ int disk_start(size_t threads, size_t queue, uint64_t bytes)
         pthread_detach(thread);
     }
     return 0;
+}
+
+bool disk_stop(void)
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STOP_SECONDS;
+    pthread_mutex_lock(&disk.lock);
+    disk.stopped = true;
+    for (int late = 0; disk.load.running > 0 && !late;)
+        late = pthread_cond_timedwait(&disk.all_idle, &disk.lock, &deadline);
+    bool idle = disk.load.running == 0;
+    pthread_mutex_unlock(&disk.lock);
+    return idle;
 }
 
 bool disk_submit(struct disk_job *job, uint64_t device)

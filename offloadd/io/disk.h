@@ -28,6 +28,8 @@ struct disk_job {
 
 /* A lane holds at most `queue` jobs and `bytes` of buffers. Returns 0 or -errno. */
 int disk_start(size_t threads, size_t queue, uint64_t bytes);
+/* No job starts from now on. Returns false if one is still running a second later. */
+bool disk_stop(void);
 
 /* Any thread. Returns false when the lane is full. A job cannot be called back. */
 bool disk_submit(struct disk_job *job, uint64_t device);

@@ -57,10 +57,10 @@ static void urgent_jobs_go_first_and_each_kind_keeps_its_order(void **state)
     sem_post(&jobs[0].released);
 }
 
+static struct held_job stuck[2], healthy[2];
+
 static void one_job_that_ends_may_let_two_start(void **state)
 {
-    static struct held_job stuck[2], healthy[2];
-
     (void)state;
     submit(&stuck[0], 1);
     assert_true(starts(&stuck[0]));
@@ -74,11 +74,30 @@ static void one_job_that_ends_may_let_two_start(void **state)
     assert_true(starts(&healthy[1]));
 }
 
+static void a_stop_waits_for_running_jobs_and_starts_no_more(void **state)
+{
+    static struct held_job late;
+
+    (void)state;
+    assert_false(disk_stop());
+    submit(&late, 3);
+    for (size_t i = 0; i < 2; i++) {
+        sem_post(&stuck[i].released);
+        sem_post(&healthy[i].released);
+    }
+    while (!disk_stop())
+        continue;
+    usleep(50000); /* time for a thread to take it, if one would */
+    assert_int_equal(disk_load().running, 0);
+    assert_int_equal(sem_trywait(&late.started), -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(urgent_jobs_go_first_and_each_kind_keeps_its_order),
         cmocka_unit_test(one_job_that_ends_may_let_two_start),
+        cmocka_unit_test(a_stop_waits_for_running_jobs_and_starts_no_more),
     };
 
     return cmocka_run_group_tests(tests, start_three_threads, NULL);
