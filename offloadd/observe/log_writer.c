@@ -281,6 +281,12 @@ static void *run(void *argument)
 {
     struct log_writer *writer = argument;
 
+    /* The first sink is no reason to flush, however late this thread starts. */
+    while (!writer->stop && !writer->switching)
+        sleep_until(writer, NEVER, -1);
+    take_switch(writer);
+    await_lines(writer);
+
     while (!writer->stop) {
         bool reopen = atomic_exchange(&writer->reopen, false);
         bool flushed = flush_all(writer);

@@ -62,15 +62,8 @@ def fifo(workdir, cleanup):
     return path, reader
 
 
-def writer_sleeps(daemon):
-    threads = Path(f"/proc/{daemon.pid}/task").glob("*/stat")
-    return any("(access-log) S" in thread.read_text() for thread in threads)
-
-
 def test_lines_wait_until_a_reopen_or_the_exit(start_daemon, serve):
     daemon = start_daemon(access_log_flush=ONE_HOUR)
-    # The writer's first pass takes whatever it finds, and it may start late.
-    wait_until(lambda: writer_sleeps(daemon), "the log's writer to fall asleep")
     numbers = serve(daemon, 5)
     assert wait_rendered(daemon, 5)["backlog"] > 0
     assert daemon.log() == []
