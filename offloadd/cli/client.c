@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "offloadd/cli/output.h"
 #include "offloadd/os/packet.h"
+#include "offloadd/os/path.h"
 
 static const char *remedy_for(int error)
 {
@@ -64,14 +64,13 @@ bool client_locate(struct client *client, const struct invocation *invocation)
 
 bool client_connect(struct client *client)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr_un address;
     /* connect() waits while a frozen daemon's backlog is full. */
     struct timeval patience = {(time_t)(client->timeout_ms / 1000),
                                (suseconds_t)(client->timeout_ms % 1000 * 1000)};
 
-    if (strlen(client->path) >= sizeof address.sun_path)
+    if (!path_to_address(&address, client->path))
         return fail(client, ENAMETOOLONG);
-    memcpy(address.sun_path, client->path, strlen(client->path));
     if (client->fd >= 0)
         close(client->fd);
     client->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);

@@ -8,7 +8,6 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "offloadd/control/requests.h"
@@ -27,9 +26,9 @@ static uv_timer_t pause_timer;
 /* The config has checked the path's length. */
 static struct sockaddr_un address_of(const char *path)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr_un address;
 
-    memcpy(address.sun_path, path, strnlen(path, sizeof address.sun_path - 1));
+    path_to_address(&address, path);
     return address;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 bool path_is_beneath(struct text path, const char *prefix)
 {
@@ -36,4 +37,13 @@ void path_tidy(char *path)
         next += len;
     }
     *end = '\0';
+}
+
+bool path_to_address(struct sockaddr_un *address, const char *path)
+{
+    size_t len = strnlen(path, sizeof address->sun_path);
+
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, path, len);
+    return len < sizeof address->sun_path;
 }

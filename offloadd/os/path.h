@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/un.h>
 
 #include "protocol/text.h"
 
@@ -11,3 +12,5 @@ bool path_is_beneath(struct text path, const char *prefix);
 void path_parent(char parent[PATH_MAX], const char *path);
 /* Removes repeated and trailing slashes and "." components from an absolute path. */
 void path_tidy(char *path);
+/* Returns false if `path` is too long for a Unix socket. */
+bool path_to_address(struct sockaddr_un *address, const char *path);

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
+
+#include "offloadd/os/path.h"
 
 #define FIRST_PASSED_FD 3
 
@@ -47,15 +48,13 @@ int service_listener(struct buffer *errors)
 
 void service_notify(const char *format, ...)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr_un address;
     const char *name = getenv("NOTIFY_SOCKET");
     char message[512];
     va_list arguments;
 
-    if (!name || (*name != '/' && *name != '@') || strlen(name) > sizeof address.sun_path)
+    if (!name || (*name != '/' && *name != '@') || !path_to_address(&address, name))
         return;
-    size_t name_len = strlen(name);
-    memcpy(address.sun_path, name, name_len);
     if (*name == '@') /* the abstract namespace */
         address.sun_path[0] = '\0';
 
@@ -67,7 +66,7 @@ void service_notify(const char *format, ...)
     if (fd < 0)
         return;
     sendto(fd, message, strlen(message), MSG_NOSIGNAL, (struct sockaddr *)&address,
-           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + name_len));
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
     close(fd);
 }
 
