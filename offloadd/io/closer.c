@@ -48,7 +48,7 @@ void closer_close_socket(int fd)
 
 static bool file_close_may_wait(int fd, const struct file_facts *facts)
 {
-    return facts->unlinked || !file_facts_are_prompt(facts) ||
+    return facts->links == 0 || !file_facts_are_prompt(facts) ||
            (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 

@@ -24,7 +24,7 @@ struct reader *reader_create(const struct open_file *file, const struct io_polic
         .fd = file->fd,
         .system = (uint8_t)facts->system,
         .is_private = file->is_private,
-        .closes_promptly = facts->size <= PIECE_SMALL && !facts->unlinked &&
+        .closes_promptly = facts->size <= PIECE_SMALL && facts->links > 0 &&
                            file_facts_are_prompt(facts) && (file->flags & O_ACCMODE) == O_RDONLY,
         .direct_on = (file->flags & O_DIRECT) != 0,
         .alignment = policy->alignment ? policy->alignment : alignment,
@@ -135,7 +135,7 @@ void reader_save(const struct reader *reader, struct state_writer *writer)
     state_pair_fd(writer, "fd", reader->fd);
     wire_pair_bool(&writer->out, "private", reader->is_private);
     wire_pair_uint(&writer->out, "system", reader->system);
-    wire_put_string(&writer->out, "policy");
+    wire_put_key(&writer->out, "policy");
     io_policy_save(&reader->policy, writer);
 }
 

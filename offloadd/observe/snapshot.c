@@ -14,7 +14,7 @@ void snapshot_totals(const struct snapshot *snapshot, struct counters *totals)
 
 static void open_map(struct buffer *out, const char *key, size_t pairs)
 {
-    wire_put_string(out, key);
+    wire_put_key(out, key);
     wire_put_map(out, pairs);
 }
 
@@ -40,7 +40,7 @@ static void put_transfers(struct buffer *out, const struct snapshot *snapshot,
     wire_pair_uint(out, "active", totals->active);
     wire_pair_uint(out, "accepted", totals->accepted);
     wire_pair_uint(out, "max", snapshot->config->max_transfers);
-    wire_put_string(out, "loops");
+    wire_put_key(out, "loops");
     wire_put_array(out, snapshot->config->workers);
     for (size_t i = 0; i < snapshot->config->workers; i++)
         wire_put_uint(out, snapshot->loops[i]->active);
@@ -62,7 +62,7 @@ static void put_disk(struct buffer *out, const struct snapshot *snapshot)
 static void put_groups(struct buffer *out, const struct snapshot *snapshot)
 {
     wire_pair_uint(out, "group_count", snapshot->group_count);
-    wire_put_string(out, "groups");
+    wire_put_key(out, "groups");
     wire_put_array(out, snapshot->groups_listed);
     for (size_t i = 0; i < snapshot->groups_listed; i++) {
         const struct group_snapshot *group = &snapshot->groups[i];

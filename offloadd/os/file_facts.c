@@ -90,8 +90,9 @@ static enum file_system file_system_of(int fd, uint64_t device, uint64_t mount, 
 
 int file_facts_get(struct file_facts *facts, int fd, bool may_wait)
 {
-    const unsigned wanted = STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_MTIME |
-                            STATX_CTIME | STATX_DIOALIGN | STATX_MNT_ID_UNIQUE;
+    const unsigned wanted = STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_UID | STATX_GID |
+                            STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_DIOALIGN |
+                            STATX_MNT_ID_UNIQUE;
     struct statx about;
 
     if (statx(fd, "", AT_EMPTY_PATH | (may_wait ? 0 : AT_STATX_DONT_SYNC), wanted, &about) < 0)
@@ -100,11 +101,14 @@ int file_facts_get(struct file_facts *facts, int fd, bool may_wait)
     *facts = (struct file_facts){
         .type = about.stx_mode & S_IFMT,
         .system = FILE_SYSTEM_LOCAL,
-        .unlinked = about.stx_nlink == 0,
         .direct_alignment = MAX(about.stx_dio_offset_align, about.stx_dio_mem_align),
         .device = makedev(about.stx_dev_major, about.stx_dev_minor),
         .inode = about.stx_ino,
         .size = about.stx_size,
+        .links = about.stx_nlink,
+        .mode = about.stx_mode,
+        .uid = about.stx_uid,
+        .gid = about.stx_gid,
         .mtime = {about.stx_mtime.tv_sec, about.stx_mtime.tv_nsec},
         .ctime = {about.stx_ctime.tv_sec, about.stx_ctime.tv_nsec},
     };
@@ -124,6 +128,24 @@ uint64_t file_facts_stamp(const struct file_facts *facts)
                               (uint64_t)facts->mtime.tv_sec, (uint64_t)facts->mtime.tv_nsec};
 
     return hash_words(words, ARRAY_LEN(words));
+}
+
+struct file_version file_facts_version(const struct file_facts *facts)
+{
+    const uint64_t attributes[] = {facts->links, facts->mode, facts->uid, facts->gid};
+    const uint64_t ctime[] = {(uint64_t)facts->ctime.tv_sec, (uint64_t)facts->ctime.tv_nsec};
+
+    return (struct file_version){.stamp = file_facts_stamp(facts),
+                                 .attributes = hash_words(attributes, ARRAY_LEN(attributes)),
+                                 .changed_at = hash_words(ctime, ARRAY_LEN(ctime))};
+}
+
+bool file_facts_match(const struct file_facts *facts, const struct file_version *earlier)
+{
+    struct file_version now = file_facts_version(facts);
+
+    return now.stamp == earlier->stamp &&
+           (now.changed_at == earlier->changed_at || now.attributes != earlier->attributes);
 }
 
 struct text file_real_path(int fd, char *storage, size_t size)

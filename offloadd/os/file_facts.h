@@ -18,10 +18,15 @@ enum file_system {
 struct file_facts {
     unsigned type; /* S_IFREG and so on */
     enum file_system system;
-    bool unlinked;
     uint32_t direct_alignment; /* 0 when the kernel names none */
     uint64_t device, inode, size;
+    uint32_t links, mode, uid, gid;
     struct timespec mtime, ctime;
+};
+
+/* Hashes that a file is later compared with, to learn whether it has been written. */
+struct file_version {
+    uint64_t stamp, attributes, changed_at;
 };
 
 /*
@@ -35,6 +40,13 @@ bool file_facts_are_prompt(const struct file_facts *facts);
 
 /* Differs between files, and between versions of a file's contents. */
 uint64_t file_facts_stamp(const struct file_facts *facts);
+
+struct file_version file_facts_version(const struct file_facts *facts);
+/*
+ * Unlike the stamp, this sees through a rewrite whose mtime was set back: a new ctime counts as a
+ * write unless an unlink, link, chmod or chown explains it.
+ */
+bool file_facts_match(const struct file_facts *facts, const struct file_version *earlier);
 
 /* The path by which the kernel knows `fd`, in `storage`, or absent text. Never waits. */
 struct text file_real_path(int fd, char *storage, size_t size);

@@ -36,7 +36,7 @@ static void put_record(struct buffer *out, const struct record *record, size_t t
     wire_pair_text(out, "uri", cut(record->uri, text_max));
     wire_pair_text(out, "file", cut(record->file, text_max));
     wire_pair_text(out, "group", cut(record->group, text_max));
-    wire_put_string(out, "tags");
+    wire_put_key(out, "tags");
     wire_put_map(out, record->tag_count);
     for (size_t i = 0; i < record->tag_count; i++) {
         wire_put_text(out, cut(record->tags[i].name, text_max));

@@ -18,7 +18,8 @@
 
 /* What is saved of an examined member, in the host's byte order. */
 struct saved_entry {
-    uint64_t size, stamp;
+    struct file_version version;
+    uint64_t size;
     int64_t seconds, nanoseconds;
     uint32_t crc32, has_crc32;
 };
@@ -30,7 +31,7 @@ static void archive_free(struct archive *archive)
     closer_close(archive->opening.file.fd);
     closer_close(archive->checksummer.file.fd);
     free(archive->zip.entries);
-    free(archive->stamps);
+    free(archive->versions);
     wire_document_free(&archive->list_document);
     wire_request_free(&archive->request);
     buffer_free(&archive->list);
@@ -97,9 +98,12 @@ static void save_entries(const struct archive *archive, struct buffer *out)
 
     for (size_t i = 0; archive->laid_out && i < archive->zip.count; i++) {
         const struct zip_entry *entry = &archive->zip.entries[i];
-        struct saved_entry saved = {
-            entry->size,  archive->stamps[i], entry->file_mtime.tv_sec, entry->file_mtime.tv_nsec,
-            entry->crc32, entry->has_crc32};
+        struct saved_entry saved = {.version = archive->versions[i],
+                                    .size = entry->size,
+                                    .seconds = entry->file_mtime.tv_sec,
+                                    .nanoseconds = entry->file_mtime.tv_nsec,
+                                    .crc32 = entry->crc32,
+                                    .has_crc32 = entry->has_crc32};
         buffer_add(&entries, &saved, sizeof saved);
     }
     wire_pair_bytes(out, "entries", buffer_text(&entries));
@@ -120,9 +124,9 @@ static void archive_save(const struct source *source, struct state_writer *write
     wire_pair_bool(out, "failed", archive->failed);
     wire_pair_uint(out, "reading", archive->reading == SIZE_MAX ? UNKNOWN : archive->reading);
     save_entries(archive, out);
-    wire_put_string(out, "policy");
+    wire_put_key(out, "policy");
     io_policy_save(&archive->policy, writer);
-    wire_put_string(out, "fds");
+    wire_put_key(out, "fds");
     wire_put_array(out, archive->fd_count);
     for (size_t i = 0; i < archive->fd_count; i++)
         state_put_fd(writer, archive->fds[i]);
@@ -167,8 +171,8 @@ static bool decode_members(struct archive *archive, struct wire_fault *fault)
     archive->zip.members = send->members;
     archive->zip.count = send->member_count;
     archive->zip.entries = calloc(send->member_count + 1, sizeof *archive->zip.entries);
-    archive->stamps = calloc(send->member_count + 1, sizeof *archive->stamps);
-    return (archive->zip.entries && archive->stamps) || wire_fail_memory(fault);
+    archive->versions = calloc(send->member_count + 1, sizeof *archive->versions);
+    return (archive->zip.entries && archive->versions) || wire_fail_memory(fault);
 }
 
 /* The seals are what make it safe to read: the list is in memory, and stays as it is. */
@@ -254,7 +258,7 @@ static bool restore_entries(struct archive *archive, struct text entries)
         return false;
     for (size_t i = 0; i < archive->zip.count; i++) {
         memcpy(&saved, entries.ptr + i * sizeof saved, sizeof saved);
-        archive->stamps[i] = saved.stamp;
+        archive->versions[i] = saved.version;
         archive->zip.entries[i] =
             (struct zip_entry){.size = saved.size,
                                .file_mtime = {saved.seconds, saved.nanoseconds},

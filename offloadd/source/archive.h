@@ -10,7 +10,8 @@
 /* Sizes and times of the next members, learnt on a disk thread. */
 struct examination {
     struct disk_job job;
-    bool running, failed;
+    bool running;
+    enum supply result;
     size_t reached;
 };
 
@@ -52,7 +53,7 @@ struct archive {
     size_t fd_count;
 
     struct zip zip;
-    uint64_t *stamps; /* file_facts_stamp() of each member when it was examined */
+    struct file_version *versions; /* of each member when it was examined */
     size_t examined;
     bool laid_out;
 

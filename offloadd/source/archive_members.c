@@ -44,7 +44,7 @@ enum supply archive_open_member(const struct archive *archive, size_t member, bo
     struct wire_fault ignored;
     enum supply supply = open_listed(archive, member, may_wait, file, &ignored);
 
-    if (supply != SUPPLY_READY || file_facts_stamp(&file->facts) == archive->stamps[member])
+    if (supply != SUPPLY_READY || file_facts_match(&file->facts, &archive->versions[member]))
         return supply;
     closer_close(file->fd);
     file->fd = -1;
@@ -57,26 +57,27 @@ bool archive_member_is_unchanged(const struct archive *archive, size_t member, i
     struct file_facts facts;
 
     return file_facts_get(&facts, fd, may_wait) == 0 &&
-           file_facts_stamp(&facts) == archive->stamps[member];
+           file_facts_match(&facts, &archive->versions[member]);
 }
 
-static bool examine_member(struct archive *archive, size_t member)
+static enum supply examine_member(struct archive *archive, size_t member)
 {
     struct zip_entry *entry = &archive->zip.entries[member];
-    struct wire_fault fault = {.message = "out of file descriptors"};
+    struct wire_fault fault;
     struct open_file file;
+    enum supply supply = open_listed(archive, member, true, &file, &fault);
 
-    if (open_listed(archive, member, true, &file, &fault) != SUPPLY_READY) {
+    if (supply == SUPPLY_FAILED)
         notice("warning: an archive is answered with status 500: %s", fault.message);
-        return false;
-    }
+    if (supply != SUPPLY_READY)
+        return supply;
 
     entry->size = file.facts.size;
     entry->file_mtime = file.facts.mtime;
     entry->has_crc32 = crc_cache_get(&file.facts, &entry->crc32);
-    archive->stamps[member] = file_facts_stamp(&file.facts);
+    archive->versions[member] = file_facts_version(&file.facts);
     close(file.fd); /* not the closer, whose queue of open files we could outrun */
-    return true;
+    return SUPPLY_READY;
 }
 
 /* Until the archive is laid out, the entries are the disk thread's alone. */
@@ -88,16 +89,18 @@ static void examine_batch(struct disk_job *job)
     size_t first = examination->reached;
     uint64_t lane = archive_lane(archive, first);
 
-    for (; !examination->failed && examination->reached < end; examination->reached++) {
+    for (; examination->reached < end; examination->reached++) {
         size_t member = examination->reached;
         if (!zip_member_is_file(&archive->zip.members[member]))
             continue;
         if (member != first && archive_lane(archive, member) != lane)
             return;
-        examination->failed = !examine_member(archive, member);
+        examination->result = examine_member(archive, member);
+        if (examination->result != SUPPLY_READY)
+            return;
     }
-    if (!examination->failed && end == archive->zip.count)
-        examination->failed = !zip_lay_out(&archive->zip);
+    if (end == archive->zip.count && !zip_lay_out(&archive->zip))
+        examination->result = SUPPLY_FAILED;
 }
 
 static void batch_examined(struct disk_job *job)
@@ -108,7 +111,7 @@ static void batch_examined(struct disk_job *job)
         return;
     archive->examination.running = false;
     archive->examined = archive->examination.reached;
-    archive->failed = archive->examination.failed;
+    archive->failed = archive->examination.result == SUPPLY_FAILED;
     archive->laid_out = !archive->failed && archive->examined == archive->zip.count;
     task_schedule(archive->task);
 }
@@ -119,7 +122,13 @@ static enum supply examine_further(struct archive *archive)
 
     if (examination->running)
         return SUPPLY_WAIT_DISK;
+    if (examination->result == SUPPLY_RETRY) {
+        examination->result = SUPPLY_READY;
+        return SUPPLY_RETRY;
+    }
+
     *examination = (struct examination){.job = {.work = examine_batch, .done = batch_examined},
+                                        .result = SUPPLY_READY,
                                         .reached = archive->examined};
     examination->running = archive_submit(archive, &examination->job, archive->examined);
     return examination->running ? SUPPLY_WAIT_DISK : SUPPLY_RETRY;

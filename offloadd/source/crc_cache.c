@@ -17,9 +17,9 @@ static struct entry sets[SETS][WAYS]; /* newest first */
 /* With ctime, which gives away a rewrite whose mtime was set back. */
 static uint64_t key_of(const struct file_facts *facts)
 {
-    const int64_t ctime[] = {facts->ctime.tv_sec, facts->ctime.tv_nsec};
+    struct file_version version = file_facts_version(facts);
 
-    return text_hash(file_facts_stamp(facts), (struct text){(const char *)ctime, sizeof ctime}) | 1;
+    return text_hash(TEXT_HASH_SEED, (struct text){(const char *)&version, sizeof version}) | 1;
 }
 
 bool crc_cache_get(const struct file_facts *facts, uint32_t *crc32)

@@ -30,7 +30,7 @@ static void file_save(const struct source *source, struct state_writer *writer)
     wire_put_map(&writer->out, 3);
     wire_pair_string(&writer->out, "kind", "file");
     wire_pair_uint(&writer->out, "start", file->start);
-    wire_put_string(&writer->out, "reader");
+    wire_put_key(&writer->out, "reader");
     reader_save(file->reader, writer);
 }
 

@@ -12,7 +12,7 @@ void state_put_fd(struct state_writer *writer, int fd)
 
 void state_pair_fd(struct state_writer *writer, const char *key, int fd)
 {
-    wire_put_string(&writer->out, key);
+    wire_put_key(&writer->out, key);
     state_put_fd(writer, fd);
 }
 

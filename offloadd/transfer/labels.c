@@ -94,7 +94,7 @@ void labels_save(const struct labels *labels, struct state_writer *writer)
     wire_put_map(&writer->out, ARRAY_LEN(known) + 1);
     for (size_t i = 0; i < ARRAY_LEN(known); i++)
         wire_pair_bytes(&writer->out, known[i].name, *label_in(&record, i));
-    wire_put_string(&writer->out, "tags");
+    wire_put_key(&writer->out, "tags");
     wire_put_array(&writer->out, record.tag_count);
     for (size_t i = 0; i < record.tag_count; i++) {
         wire_put_map(&writer->out, 2);

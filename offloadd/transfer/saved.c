@@ -25,13 +25,13 @@ void transfer_save(const struct transfer *transfer, struct state_writer *writer)
     wire_pair_uint(out, "rate_after", pacer->unlimited_bytes);
     wire_pair_uint(out, "group_rate", pacer->group ? group_rate(pacer->group) : UNKNOWN);
 
-    wire_put_string(out, "labels");
+    wire_put_key(out, "labels");
     labels_save(transfer->labels, writer);
-    wire_put_string(out, "connection");
+    wire_put_key(out, "connection");
     connection_save(&transfer->connection, writer);
-    wire_put_string(out, "writer");
+    wire_put_key(out, "writer");
     writer_save(&transfer->writer, writer);
-    wire_put_string(out, "source");
+    wire_put_key(out, "source");
     if (transfer->source)
         transfer->source->ops->save(transfer->source, writer);
     else

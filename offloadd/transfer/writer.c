@@ -265,7 +265,7 @@ void writer_save(const struct writer *writer, struct state_writer *state)
     wire_pair_uint(out, "frame_kind", writer->framer.kind);
     wire_pair_uint(out, "fastcgi_id", writer->framer.fastcgi_id);
     wire_pair_bool(out, "in_chunk", writer->framer.in_chunk);
-    wire_put_string(out, "segments");
+    wire_put_key(out, "segments");
     wire_put_array(out, (size_t)(writer->segment_count - writer->segment));
     for (size_t i = writer->segment; i < writer->segment_count; i++) {
         wire_put_map(out, 3);

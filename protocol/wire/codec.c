@@ -221,11 +221,6 @@ void wire_put_int(struct buffer *out, int64_t value)
     msgpack_pack_int64(PACKER(out), value);
 }
 
-void wire_put_string(struct buffer *out, const char *string)
-{
-    wire_put_text(out, text_from(string));
-}
-
 static void put_str(struct buffer *out, struct text text)
 {
     msgpack_pack_str(PACKER(out), text.len);

@@ -39,7 +39,6 @@ void wire_put_bool(struct buffer *out, bool value);
 /* UNKNOWN is written as nil. */
 void wire_put_uint(struct buffer *out, uint64_t value);
 void wire_put_int(struct buffer *out, int64_t value);
-void wire_put_string(struct buffer *out, const char *string);
 /* As `str`, each byte that is not UTF-8 replaced by U+FFFD. Absent text is nil. */
 void wire_put_text(struct buffer *out, struct text text);
 /* As `bin`, unchanged. Absent text is nil. */

@@ -4,6 +4,8 @@ import calendar
 import io
 import os
 import random
+import resource
+import time
 import zipfile
 import zlib
 
@@ -192,6 +194,12 @@ def overwrite(path):
         file.write(b"different!")
 
 
+def overwrite_and_set_the_time_back(path):
+    before = path.stat()
+    overwrite(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def replace(path):
     other = path.with_suffix(".new")
     other.write_bytes(bytes(path.stat().st_size))
@@ -203,6 +211,7 @@ CHANGES = {
     "shrinks": lambda path: os.truncate(path, 2 * MIB),
     "grows": lambda path: os.truncate(path, 20 * MIB),
     "is overwritten": overwrite,
+    "keeps its time": overwrite_and_set_the_time_back,
     "is replaced": replace,
 }
 
@@ -221,7 +230,7 @@ def test_a_member_changes_before_its_turn(daemon, sample, change, framing):
     assert daemon.logged(download)["outcome"] == "file_error"
 
 
-@pytest.mark.parametrize("change", ["shrinks", "is overwritten"])
+@pytest.mark.parametrize("change", ["shrinks", "is overwritten", "keeps its time"])
 @pytest.mark.parametrize("summed", [False, True])
 def test_a_member_changes_while_it_is_sent(daemon, sample, change, summed):
     victim = sample(8 * MIB)
@@ -230,6 +239,34 @@ def test_a_member_changes_while_it_is_sent(daemon, sample, change, summed):
     CHANGES[change](victim.path)
     assert not download.finish().whole
     assert daemon.logged(download)["outcome"] == "file_error"
+
+
+HARMLESS = {
+    "unlink": os.unlink,
+    "link": lambda path: os.link(path, path.with_suffix(".link")),
+    "chmod": lambda path: os.chmod(path, 0o444),
+}
+
+
+@pytest.mark.parametrize("change", HARMLESS)
+def test_a_passed_member_outlives_what_leaves_its_bytes_alone(daemon, sample, change):
+    file = sample(8 * MIB)
+    with open(file, "rb") as passed:
+        download = daemon.stall(archive=[{"name": "a", "file_fd": 1}], extra_fds=[passed])
+    HARMLESS[change](file.path)
+    assert unzipped(download.finish().body) == {"a": file.content}
+
+
+def test_members_are_examined_once_there_are_fds_again(start_daemon, root, slow_disk, small):
+    daemon = start_daemon(root=[root, slow_disk.mount])
+    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    with slow_disk.hanging("getattr") as wait_hung:
+        download = daemon.hand_off(archive=by_path(slow_disk.path(small), small))
+        wait_hung()
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (1, limits[1]))
+    time.sleep(0.3)  # for the open that finds no fd
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+    assert list(unzipped(download.finish().body).values()) == [small.content] * 2
 
 
 @pytest.mark.parametrize("name", ["missing", "folder", "link-out"])

@@ -83,8 +83,8 @@ class App:
         with browser:
             data, ended = read_to_end(browser)
         self.seen["orphan" if data else "died first"] += 1
-        if data and (response := parse_http(data, ended=ended)).status != 500:
-            assert_whole(response, content)
+        if data:
+            assert_whole(parse_http(data, ended=ended), content)
 
     def hand_off(self, app, keys):
         """Keeps the commit rule. Now and then it gives up at once."""
@@ -132,12 +132,10 @@ class App:
             assert_whole(response, content)
             fitting.add("complete")
         else:
-            if response.status != 500:
-                assert_cut(response, content)
+            assert shrinks, response
+            assert_cut(response, content)
             fitting.add("file_error")
-            self.seen["shrunk" if shrinks else "starved"] += 1
-            starved = response.status == 500 or download.keys["framing"] == "body"
-            assert shrinks or (starved and "archive" in download.keys), response
+            self.seen["shrunk"] += 1
 
     def misbehave(self, manner, browser):
         if manner == "stalls":
@@ -202,6 +200,8 @@ def test_soak(start_daemon, root, sample, small):
     fds = daemon.baseline_fds()
     all_sources = [Sources(sample(size), small) for size in (10, 20 * KIB, 300 * KIB, 4 * MIB + 1)]
     menu = [(s, kind, s.content(kind, daemon)) for s in all_sources for kind in KINDS]
+    # Once these lines are written, no later one can come before them.
+    warm_up = len(daemon.wait_log(len(all_sources)))
     apps = [
         App(daemon, menu, random.Random(f"{SEED} {i}"), root / f"scratch-{i}") for i in range(APPS)
     ]
@@ -223,7 +223,7 @@ def test_soak(start_daemon, root, sample, small):
 
     fitting = {transfer: fit for app in apps for transfer, fit in app.outcomes.items()}
     seen = sum((app.seen for app in apps), collections.Counter())
-    everything = daemon.log()[len(all_sources) :]
+    everything = daemon.log()[warm_up:]
     print(len(everything), "transfers:", dict(seen))
     log = [line for line in everything if line["tags"] != ORPHAN]
     assert len(everything) - len(log) == seen["orphan"]

@@ -131,7 +131,7 @@ TEST(text_goes_out_as_utf8_and_bytes_unchanged)
 
     wire_put_text(&out, TEXT("x\xe9\xc3\xa9"));
     wire_put_bytes(&out, TEXT("x\xe9"));
-    wire_put_string(&out, NULL);
+    wire_put_text(&out, (struct text){0});
     wire_put_bytes(&out, (struct text){0});
     wire_put_uint(&out, UNKNOWN);
     wire_put_int(&out, -1);
