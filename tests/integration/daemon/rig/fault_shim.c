@@ -16,6 +16,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum call_kind {
     ALLOCATION = 1,
@@ -29,11 +30,13 @@ static struct steering {
     atomic_uint seed;     /* unless 0, reads and writes are short */
     atomic_int shortened;
     atomic_int sends; /* the sendmsg that takes it from 1 to 0 is struck, if none was before */
+    atomic_int pid;   /* of the process that called `first`: only its calls count */
     char first[32];   /* unless empty, nothing counts until this function is called */
     char struck[32];
 } * steering;
 
 static void *program_base;
+static int own_pid;
 
 __attribute__((constructor)) static void map_steering(void)
 {
@@ -45,6 +48,7 @@ __attribute__((constructor)) static void map_steering(void)
     if (!file || !dladdr((void *)getauxval(AT_PHDR), &program))
         abort();
     program_base = program.dli_fbase;
+    own_pid = getpid();
     steering = mmap(NULL, sizeof *steering, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
     if (steering == MAP_FAILED || fclose(file) != 0)
         abort();
@@ -61,8 +65,8 @@ static bool is_ours(const void *caller)
 static bool is_due(enum call_kind kind, const char *name)
 {
     if (strcmp(name, steering->first) == 0)
-        steering->first[0] = '\0';
-    if (steering->first[0] != '\0')
+        atomic_compare_exchange_strong(&steering->pid, &(int){0}, own_pid);
+    if (steering->first[0] != '\0' && steering->pid != own_pid)
         return false;
     if (strcmp(name, "sendmsg") == 0 && steering->sends > 0 && --steering->sends == 0)
         return atomic_exchange(&steering->countdown, 0) > 0;

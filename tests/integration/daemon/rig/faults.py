@@ -19,6 +19,7 @@ class Steering(ctypes.Structure):
         ("seed", ctypes.c_uint),
         ("shortened", ctypes.c_int),
         ("sends", ctypes.c_int),
+        ("pid", ctypes.c_int),
         ("first", ctypes.c_char * 32),
         ("struck", ctypes.c_char * 32),
     )
@@ -39,8 +40,9 @@ class Faults:
         """Fails the `step`th call, counting from 1, or raises `signal` there.
 
         The count begins at a call of the function `first`, and ends by the `last_send`th sendmsg.
+        Given `first`, only the process that calls it is struck.
         """
-        self.steering.struck = b""
+        self.steering.struck, self.steering.pid = b"", 0
         self.steering.first, self.steering.sends = first.encode(), last_send
         self.steering.kinds, self.steering.signal = kinds, signal
         self.steering.countdown = step
