@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -65,17 +66,44 @@ bool control_is_intact(const struct control *control)
            status.st_ino == control->inode;
 }
 
+/*
+ * All epoll fds share one inode, so ours also carries a mark: a signal number, which is idle
+ * without O_ASYNC. It differs from the mark of a client that a child makes.
+ */
+static int epoll_mark(const struct control *control)
+{
+    return 1 + (int)(control->fork_count % (NSIG - 1));
+}
+
+static bool mark_epoll(struct control *control)
+{
+    struct stat status;
+
+    if (fstat(control->epoll_fd, &status) < 0)
+        return false;
+    control->epoll_inode = status.st_ino;
+    return fcntl(control->epoll_fd, F_SETSIG, epoll_mark(control)) == 0;
+}
+
+static bool epoll_is_intact(const struct control *control)
+{
+    struct stat status;
+
+    return control->epoll_fd >= 0 && fstat(control->epoll_fd, &status) == 0 &&
+           status.st_ino == control->epoll_inode &&
+           fcntl(control->epoll_fd, F_GETSIG) == epoll_mark(control);
+}
+
 bool control_notice_fork(struct control *control)
 {
     if (control->fork_count == fork_count)
         return false;
 
     /* The parent shares both, so nothing but close() may be done to them. */
-    if (control_is_intact(control)) {
+    if (control_is_intact(control))
         close(control->fd);
-        if (control->epoll_fd >= 0)
-            close(control->epoll_fd);
-    }
+    if (epoll_is_intact(control))
+        close(control->epoll_fd);
     control->fd = control->epoll_fd = -1;
     control->awaits_room = false;
     control->fork_count = fork_count;
@@ -97,7 +125,7 @@ int control_epoll_fd(struct control *control)
         return control->epoll_fd;
 
     control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (watch(control, EPOLL_CTL_ADD) < 0) {
+    if (control->epoll_fd >= 0 && (!mark_epoll(control) || watch(control, EPOLL_CTL_ADD) < 0)) {
         int error = errno;
 
         close(control->epoll_fd);

@@ -12,7 +12,7 @@ struct control {
     /* Whose connection it is. */
     unsigned fork_count;
     uid_t uid;
-    ino_t inode;
+    ino_t inode, epoll_inode;
     char *input; /* WIRE_PACKET_MAX bytes */
 };
 

@@ -217,6 +217,8 @@ static bool call_library(void)
         put_result(offload_next(client));
     else if (IS("await_next"))
         put_result(await_next());
+    else if (IS("client_fd"))
+        wire_put_int(&reply, offload_client_fd(client));
     else if (IS("due"))
         wire_put_int(&reply, offload_client_due(client));
     else if (IS("check"))

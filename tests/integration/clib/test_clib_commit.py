@@ -2,17 +2,19 @@
 
 import errno
 import os
+import select
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
-from tests.integration.clib.app import PATIENT_MS, ending
+from tests.integration.clib.app import PATIENT_MS, ending, filled_pipe
 from tests.support.build import program
 from tests.support.files import assert_same
-from tests.support.http import parse_http, read_to_end
+from tests.support.http import parse_http, read_to_end, request_head
 from tests.support.net import readable, tcp_pair
-from tests.support.process import needs_root
+from tests.support.process import needs_root, open_fds
 from tests.support.wait import wait_until
 
 NOBODY = 65534
@@ -229,6 +231,36 @@ def test_a_child_that_reused_the_fd_number_keeps_it(app, scripted, connection):
     app.call("dup2", connection, control)
     app.call("client", scripted.path)
     assert app.call("dup2", control, control) == control
+    assert app.call("exit") == 0
+
+
+def child_fds(app):
+    pid = app.server.pid
+    return open_fds(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()))
+
+
+@pytest.mark.parametrize("connected", [False, True])
+def test_a_child_closes_the_epoll_fd_that_it_inherited(app, scripted, connection, connected):
+    app.connect(scripted.path).build(file="/a")
+    before = app.fds()
+    app.call("client_fd")
+    if connected:
+        app.call("submit", connection, 0)
+    app.call("fork")
+    own = app.call("client_fd")
+    assert child_fds(app).keys() - before.keys() == {own}
+    assert app.call("exit") == 0
+
+
+@pytest.mark.parametrize("successor", ["socket", "epoll"])
+def test_a_child_that_reused_the_epoll_fds_number_keeps_it(app, scripted, connection, successor):
+    app.connect(scripted.path).build(file="/a")
+    app.call("submit", connection, 0)
+    inherited = app.call("client_fd")
+    app.call("fork")
+    app.call("dup2", connection if successor == "socket" else app.take(select.epoll()), inherited)
+    assert app.call("client_fd") != inherited
+    assert inherited in child_fds(app)
     assert app.call("exit") == 0
 
 
