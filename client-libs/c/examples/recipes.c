@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <offload.h>
@@ -99,7 +100,10 @@ static bool respond(struct offload_client *client, int connection, struct offloa
 
     if (offload_result_kind(result) == OFFLOAD_REFUSED)
         result = offload_serve(connection, request);
-    return offload_result_kind(result) != OFFLOAD_REFUSED;
+    if (offload_result_kind(result) != OFFLOAD_REFUSED)
+        return true;
+    shutdown(connection, SHUT_WR); /* A frozen daemon's queue may hold a copy. */
+    return false;
 }
 
 int main(int argc, char **argv)

@@ -57,6 +57,14 @@ static void close_connection(struct connection *connection)
     free(connection);
 }
 
+/* For a connection that is ours. A frozen daemon's queue may hold a copy, which outlives close().
+ */
+static void end_connection(struct connection *connection)
+{
+    shutdown(connection->fd, SHUT_WR);
+    close_connection(connection);
+}
+
 static void answer_and_close(struct connection *connection, const char *status, const char *body)
 {
     char response[256];
@@ -65,8 +73,7 @@ static void answer_and_close(struct connection *connection, const char *status, 
                        strlen(body), body);
 
     send(connection->fd, response, (size_t)len, MSG_NOSIGNAL);
-    shutdown(connection->fd, SHUT_WR); /* A frozen daemon's queue may hold a copy. */
-    close_connection(connection);
+    end_connection(connection);
 }
 
 /* Returns whether the connection lives on for another request. */
@@ -164,7 +171,7 @@ static void carry_on(struct connection *connection)
     if (connection->input_len == sizeof connection->input - 1)
         answer_and_close(connection, "431 Request Header Fields Too Large", "");
     else if (!watch_once(EPOLL_CTL_MOD, connection))
-        close_connection(connection);
+        end_connection(connection);
 }
 
 static void on_input(struct connection *connection)
@@ -173,7 +180,7 @@ static void on_input(struct connection *connection)
                          sizeof connection->input - 1 - connection->input_len, 0);
 
     if (count == 0 || (count < 0 && errno != EAGAIN)) {
-        close_connection(connection);
+        end_connection(connection);
         return;
     }
     connection->input_len += count > 0 ? (size_t)count : 0;

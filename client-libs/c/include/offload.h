@@ -241,7 +241,8 @@ const struct offload_result *offload_next(struct offload_client *client);
 /*
  * Writes the response that the daemon would, blocking until it has ended, in constant memory. The
  * connection may be non-blocking; its flags and a file's offset stay as they are. Unless the result
- * is reusable, the connection has been shut down and you close it.
+ * is reusable, the connection has been shut down and you close it. A reusable one still needs
+ * shutdown(SHUT_WR) before its eventual close, as after OFFLOAD_REFUSED.
  *
  * Returns DONE, or REFUSED when the request or its source is bad: send your own error page then.
  */

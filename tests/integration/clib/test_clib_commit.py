@@ -79,6 +79,22 @@ def test_the_fallback_ends_the_connection_that_a_frozen_daemon_holds(app, daemon
     app.reply()
 
 
+@pytest.mark.parametrize("version", ["1.1", "1.0"])
+def test_the_fallback_cuts_the_connection_that_a_frozen_daemon_holds(app, daemon, version):
+    daemon.freeze()
+    ours, browser = tcp_pair()
+    fd = app.take(ours)
+    output, status = (app.take(filled_pipe(data)) for data in (b"half", b"1\n"))
+    app.connect(daemon.socket_path, timeout=20)
+    app.build(file_fd=output, exit_fd=status, request=request_head(version=version))
+    assert ending(app.call("send", fd)) == ("refused", "timeout")
+    app.post("serve", fd)
+    with browser:
+        data, ended = read_to_end(browser)
+    assert not parse_http(data, ended=ended).whole
+    assert ending(app.reply()) == ("done", "file_error")
+
+
 def test_a_killed_daemon_refuses_what_it_had_not_answered(app, daemon, path, connection):
     daemon.freeze()
     app.connect(daemon.socket_path).build(file_fd=app.take(path))

@@ -3,6 +3,7 @@
 import io
 import re
 import signal
+import socket
 import subprocess
 import zipfile
 from pathlib import Path
@@ -103,6 +104,16 @@ def test_the_server_keeps_connections_alive(start_example, daemon, workdir, path
     assert fallbacks == 4 or state == "running"
 
 
+def test_the_server_ends_a_kept_connection_that_a_frozen_daemon_holds(start_example, daemon, path):
+    daemon.freeze()
+    _, port = start_example(daemon.socket_path)
+    with connect(port) as browser:
+        browser.sendall(request_head(target=TARGET))
+        assert_same(read_http(browser).body, path.read_bytes())
+        browser.shutdown(socket.SHUT_WR)
+        assert read_to_end(browser) == (b"", True)
+
+
 def test_the_server_answers_while_downloads_stall(start_example, daemon, workdir, cleanup):
     content = make_file(workdir / "report.pdf", 16 * MIB)
     _, port = start_example(daemon.socket_path)
@@ -166,6 +177,18 @@ def test_pipe_recipe(recipe, path):
 
 def test_group_recipe(recipe, path):
     assert_same(recipe("group", "ada", path).body, path.read_bytes())
+
+
+def test_a_recipe_that_sends_nothing_ends_the_connection(start_server, daemon, workdir):
+    daemon.freeze()
+    ours, browser = tcp_pair()
+    with ours:
+        argv = [built("examples/recipes"), "group", "ada", workdir]
+        server = start_server(argv, stdin=ours, env={"OFFLOADD_SOCKET": daemon.socket_path})
+    with browser:
+        browser.sendall(request_head())
+        assert read_to_end(browser) == (b"", True)
+    assert server.wait() == 1
 
 
 def test_the_demo_verifies_its_downloads_and_keeps_serving(start_server, workdir):

@@ -1,11 +1,12 @@
 """Falling back never changes the response."""
 
+import itertools
 import os
 import subprocess
 
 import pytest
 
-from tests.integration.php.php_site import SAPIS, comparable, curl
+from tests.integration.php.php_site import HTTP_HOSTS, SAPIS, comparable, curl
 from tests.support.build import program
 from tests.support.files import MIB, assert_same, make_file
 from tests.support.http import parse_http, read_exactly, read_to_end, request_head
@@ -60,6 +61,19 @@ def test_with_a_frozen_daemon(site, daemon):
     assert script.note()["last"]["reason"] == "timeout"
     daemon.stop()
     assert daemon.log() == []
+
+
+@pytest.mark.parametrize(
+    ("host", "version"), [("nginx", "1.1"), *itertools.product(HTTP_HOSTS, ["1.1", "1.0"])]
+)
+def test_with_a_frozen_daemon_a_failed_source_is_visibly_cut(shared_site, daemon, host, version):
+    script = shared_site(host).script("""
+        ini_set('offload.timeout', '50ms');
+        $result = offload_passthru('echo half; exit 1');
+    """)
+    daemon.freeze()
+    assert not script.get(socket=daemon.socket_path, version=version).whole
+    assert (script.note()["result"], script.note()["last"]["reason"]) == (False, "timeout")
 
 
 def test_memory_does_not_grow_with_the_file(sapi, files):
