@@ -3,6 +3,7 @@
 #include <SAPI.h>
 #include <ext/standard/php_string.h>
 
+#include "real_path.h"
 #include "result.h"
 #include "stream.h"
 
@@ -38,11 +39,19 @@ static unsigned refuse(unsigned status, const char *path, const char *problem)
     return status;
 }
 
+static unsigned refuse_unopened(const char *path, int error)
+{
+    if (error == ENOENT || error == ENXIO)
+        return refuse(404, path, "is not a file");
+    if (error == ELOOP || error == ENOTDIR)
+        return refuse(403, path, "was replaced after it had been checked");
+    return refuse(403, path, "cannot be read by this user");
+}
+
 /* Opened at once, since an app may delete its file before the head leaves. */
 static unsigned open_file(const char *path)
 {
     char real[MAXPATHLEN];
-    zend_stat_t status;
     if (*path != '/')
         return refuse(403, path, "is not an absolute path");
     /* Not through PHP's cache of real paths, to which a file may still be what is now a link. */
@@ -50,11 +59,9 @@ static unsigned open_file(const char *path)
         return refuse(404, path, "was not found");
     if (!is_allowed(real))
         return refuse(403, path, "lies outside offload.x_sendfile or open_basedir");
-    if (VCWD_STAT(real, &status) != 0 || !S_ISREG(status.st_mode))
-        return refuse(404, path, "is not a file");
-    NOW(sendfile) = php_stream_open_wrapper(real, "rb", STREAM_ASSUME_REALPATH, NULL);
+    NOW(sendfile) = real_path_open(real);
     if (NOW(sendfile) == NULL)
-        return refuse(403, path, "cannot be read by this user");
+        return refuse_unopened(path, errno);
     NOW(sendfile)->flags |= PHP_STREAM_FLAG_NO_FCLOSE;
     return 200;
 }

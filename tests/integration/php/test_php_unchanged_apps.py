@@ -1,10 +1,15 @@
 """offload.x_sendfile and offload.replace_readfile, which need no change to the app."""
 
+import os
+import signal
+
 import pytest
 
 from tests.integration.php.php_site import SAPIS, comparable
+from tests.support.build import program
 from tests.support.files import assert_same, make_file
 from tests.support.http import fetch
+from tests.support.php import write_ini
 
 ALLOW = "ini_set('offload.x_sendfile', '/nowhere:' . FILES . '/');"
 FIELD = "header('X-Sendfile: ' . SMALL);"
@@ -163,3 +168,24 @@ def test_x_sendfile_is_not_misled_by_phps_realpath_cache(sapi, workdir, link_fir
         expected = (403, b"") if is_link else (200, make_file(served, 20))
         response = fetch(sapi.port, script.path)  # writing a note would empty the cache
         assert (response.status, response.body) == expected
+
+
+@pytest.mark.parametrize("swapped", ["folder", "folder/file"])
+def test_x_sendfile_follows_no_link_swapped_in_after_its_check(start_server, workdir, swapped):
+    public, private, pause = workdir / "public", workdir / "private", workdir / "pause"
+    for top in (public, private):
+        (top / "folder").mkdir(parents=True)
+        (top / "folder/file").write_text(f"the {top.name} text")
+    script = workdir / "script.php"
+    script.write_text(f"<?php header('X-Sendfile: {public}/folder/file');")
+    env = write_ini(workdir, {"offload.x_sendfile": f"{pause}:{public}"})
+    # PHP is stopped as it looks at the first directory, when it has resolved the file's path.
+    tracer = [program("strace"), "-P", pause, "-e", "inject=all:signal=STOP:when=1"]
+    php = start_server([*tracer, program("php-cgi"), script], env=env)
+    php.wait_output("stopped by SIGSTOP")
+    (public / swapped).rename(workdir / "aside")
+    (public / swapped).symlink_to(private / swapped)
+    os.killpg(php.pid, signal.SIGCONT)
+    assert php.wait() == 0
+    assert "the private text" not in php.output()
+    assert "Status: 403" in php.output()
