@@ -98,13 +98,26 @@ static void send_file(php_stream *file)
     stream_send_and_close(file, &options);
 }
 
+/* The app's Content-Length may still be that of the file. */
+static void give_way_to_page(void)
+{
+    x_sendfile_forget();
+    SG(headers_sent) = 0;
+    app_head_remove("Content-Length");
+    SG(headers_sent) = 1;
+}
+
 bool x_sendfile_respond(void)
 {
     unsigned status = NOW(sendfile_status);
     php_stream *file = NOW(sendfile);
-    /* A redirect or an error page that came after the field must not give the file away. */
-    if (status == 0 || app_head_status() / 100 != 2)
+    if (status == 0)
         return false;
+    /* A redirect or an error page that came after the field must not give the file away. */
+    if (app_head_status() / 100 != 2) {
+        give_way_to_page();
+        return false;
+    }
     NOW(sendfile) = NULL;
     NOW(sendfile_status) = 0;
 

@@ -109,6 +109,19 @@ def test_an_app_can_change_its_mind(sapi, change):
     assert (response.body, response.get("X-Sendfile")) == (b"page", None)
 
 
+@pytest.mark.parametrize("status", [302, 403, 412, 500])
+def test_x_sendfile_gives_way_to_any_status_but_a_success(site, status):
+    script = site.script(f"{ALLOW} {FIELD} {LENGTH} http_response_code({status}); echo 'page';")
+    response = script.get()
+    assert (response.status, response.whole, response.body) == (status, True, b"page")
+    assert response.get("X-Sendfile") is None
+
+
+def test_x_sendfile_keeps_another_success(sapi, files):
+    response = sapi.script(f"{ALLOW} {FIELD} http_response_code(201);").get()
+    assert (response.status, response.body) == (201, files.small)
+
+
 def test_a_call_beats_x_sendfile(sapi, files):
     late = "header_register_callback(fn() => header('X-Sendfile: ' . BIG));"
     response = sapi.script(f"{ALLOW} {FIELD} {late} offload_readfile(FILES . '/medium.bin');").get()
