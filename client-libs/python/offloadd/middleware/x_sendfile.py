@@ -42,6 +42,14 @@ def _spellings(value: str) -> list[bytes]:
     return list(dict.fromkeys(paths))
 
 
+def _location(file: io.FileIO) -> bytes:
+    """Where an open file lies, or nothing. To resolve that name again would reopen the race."""
+    try:
+        return os.readlink(b"/proc/self/fd/%d" % file.fileno())
+    except OSError:
+        return b""
+
+
 class XSendfile:
     def __init__(self, directories: AnyPath | Iterable[AnyPath]) -> None:
         if isinstance(directories, (str, bytes, os.PathLike)):
@@ -71,17 +79,16 @@ class XSendfile:
     def _open(self, value: str) -> io.FileIO:
         paths = [path for path in _spellings(value) if os.path.isabs(path) and b"\0" not in path]
         path = next(filter(os.path.lexists, paths), paths[0] if paths else None)
-        if path is not None and self._allows(path):
+        if path is not None and self._allows(os.path.realpath(path)):
             file = open_for_handoff(path)
             # A link may have been swapped since the first look.
-            if self._allows(b"/proc/self/fd/%d" % file.fileno()):
+            if self._allows(_location(file)):
                 return file
             file.close()
         raise NotOffloaded(
             "forbidden", f"X-Sendfile names {value!a}, which x_sendfile does not list"
         )
 
-    def _allows(self, path: bytes) -> bool:
-        real = os.path.realpath(path)
+    def _allows(self, real: bytes) -> bool:
         roots = (os.path.join(os.path.realpath(directory), b"") for directory in self._directories)
         return any(real.startswith(root) for root in roots)
