@@ -31,6 +31,7 @@ from offloadd.middleware.head import (
     Fields,
     RequestHead,
     decode_fields,
+    encode_fields,
     find,
     without,
 )
@@ -113,7 +114,7 @@ class _Exchange:
         token = current_notes.set(self._notes)
         try:
             await self._middleware.app(scope, self._receive, self._send)
-            if self._held is not None:
+            if self._held is not None and not self._names_a_file(self._held):
                 await self._server_send(self._held)
         finally:
             current_notes.reset(token)
@@ -128,13 +129,24 @@ class _Exchange:
         elif self._held is not None:
             await self._first_body(self._held, message)
         elif message["type"] == START:
-            start = {**message, "headers": list(message.get("headers", ()))}
-            if _is_event_stream(start):
-                await self._server_send(start)
-            else:
-                self._held = start
+            await self._start({**message, "headers": list(message.get("headers", ()))})
         else:
             await self._server_send(message)
+
+    async def _start(self, start: Message) -> None:
+        if self._names_a_file(start):
+            fields = decode_fields(start["headers"])
+            start["headers"] = encode_fields(
+                self._middleware.x_sendfile.screen(start["status"], fields)
+            )
+        if _is_event_stream(start) and not self._names_a_file(start):
+            await self._server_send(start)
+        else:
+            self._held = start
+
+    def _names_a_file(self, start: Message) -> bool:
+        sendfile = self._middleware.x_sendfile
+        return bool(sendfile) and sendfile.claims(decode_fields(start["headers"]))
 
     async def _first_body(self, start: Message, message: Message) -> None:
         status, fields = start["status"], decode_fields(start["headers"])

@@ -60,15 +60,16 @@ class _Body:
 class _HeldHead:
     """The app's start_response, which the server does not hear of until release()."""
 
-    def __init__(self, start_response: StartResponse, hidden: tuple[str, ...]) -> None:
+    def __init__(self, start_response: StartResponse, sendfile: x_sendfile.XSendfile) -> None:
         self.status: str | None = None
         self.fields: Fields = []
         self.released = False
         self._start_response = start_response
-        self._hidden = hidden
+        self._sendfile = sendfile
         self._write: Write | None = None
 
     def __call__(self, status: str, fields: Fields, exc_info: Any = None) -> Write:
+        fields = self._sendfile.screen(status, fields)
         if self.status is not None and not exc_info:
             self.release()  # a second call is the server's to object to
         if self.released:
@@ -83,7 +84,7 @@ class _HeldHead:
                 self._write = self._pass_on(self.status, self.fields, None)
 
     def _pass_on(self, status: str, fields: Fields, exc_info: Any) -> Write:
-        fields = without(fields, *self._hidden) if self._hidden else fields
+        fields = without(fields, x_sendfile.FIELD) if self._sendfile else fields
         if exc_info:
             return self._start_response(status, fields, exc_info)
         return self._start_response(status, fields)
@@ -102,7 +103,7 @@ class _Exchange:
         self._environ = environ
         self._arrived = dict(environ)  # the app may rewrite the method, or anything else
         self._start_response = start_response
-        self._head = _HeldHead(start_response, (x_sendfile.FIELD,) if middleware.x_sendfile else ())
+        self._head = _HeldHead(start_response, middleware.x_sendfile)
         self._notes = Notes()
         self._connection: WsgiConnection | None = None
 

@@ -199,6 +199,14 @@ def test_x_sendfile_escapes_cannot_undo_the_apps_check_of_a_name(site, name):
     assert (response.status, response.body) == (404, b"")
 
 
+@pytest.mark.parametrize("media_type", ["text/plain", "text/event-stream"])
+@pytest.mark.parametrize("status", [200, 201, 302, 403, 500])
+def test_x_sendfile_gives_way_to_any_status_but_a_success(site, status, media_type):
+    response = site.get(f"/django/changed-mind?status={status}&type={media_type}")
+    assert (response.status, response.whole, response.get("X-Sendfile")) == (status, True, None)
+    assert_same(response.body, CONTENT if status < 300 else b"page")
+
+
 def test_view_sets_policy_and_tags(site):
     line = site.logged(site.get(f"/django/annotated?path={site.files}/file.bin"))
     assert (line["io"], line["tags"]) == ("buffered", {"site": "test", "user": "zoë"})

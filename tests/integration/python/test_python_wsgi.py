@@ -74,6 +74,8 @@ def test_flasks_x_sendfile_with_its_own_range(site, variant):
     assert (part.status, part.body) == (206, CONTENT[10:20])
     assert part.get("Content-Range") == "bytes 10-19/300000"
     assert site.get("/x-sendfile", {"If-None-Match": whole.get("ETag")}, variant).status == 304
+    failed = site.get("/x-sendfile", {"If-Match": '"older"'}, variant)
+    assert (failed.status, failed.whole, failed.body) == (412, True, b"")
 
 
 @every_server

@@ -65,6 +65,12 @@ class XSendfile:
     def claims(self, fields: Fields) -> bool:
         return bool(self) and find(fields, FIELD) is not None
 
+    def screen(self, status: int | str, fields: Fields) -> Fields:
+        """A redirect or an error page must not give the file away, nor keep the file's length."""
+        if str(status).startswith("2") or not self.claims(fields):
+            return fields
+        return without(fields, FIELD, "content-length")
+
     def reply(self, status: int, fields: Fields) -> Reply:
         """The caller closes its source. Raises NotOffloaded; may wait for a disk."""
         file = self._open(find(fields, FIELD) or "")

@@ -85,6 +85,11 @@ def x_sendfile_view(request):
     return HttpResponse(headers={"X-Sendfile": request.GET["path"], "Content-Length": "0"})
 
 
+def changed_mind_view(request):
+    headers = {"X-Sendfile": FILES / "file.bin", "Content-Length": "300000"}
+    return HttpResponse(b"page", request.GET.get("type"), request.GET["status"], headers=headers)
+
+
 def annotated_view(request):
     offloadd.annotate(policy={"io": "buffered"}, tags={"user": "zoë"})
     return x_sendfile_view(request)
@@ -100,6 +105,7 @@ urlpatterns = [
     path("django/gzip", gzip_page(file_view)),
     path("django/memory", bytes_view),
     path("django/x-sendfile", x_sendfile_view),
+    path("django/changed-mind", changed_mind_view),
     path("django/annotated", annotated_view),
     path(
         "django/zip", lambda r: FileResponse(archive(r.GET), as_attachment=True, filename="a.zip")
