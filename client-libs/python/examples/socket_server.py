@@ -24,12 +24,15 @@ def read_head(connection: socket.socket) -> bytes:
 
 
 def send_in_process(connection: socket.socket, path: str) -> None:
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        head = f"HTTP/1.1 200 OK\r\nContent-Length: {size}\r\nConnection: close\r\n\r\n"
-        connection.sendall(head.encode())
-        connection.sendfile(file)
-    connection.shutdown(socket.SHUT_WR)
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            head = f"HTTP/1.1 200 OK\r\nContent-Length: {size}\r\nConnection: close\r\n\r\n"
+            connection.sendall(head.encode())
+            connection.sendfile(file)
+    finally:
+        with contextlib.suppress(OSError):  # the client may have left
+            connection.shutdown(socket.SHUT_WR)  # a frozen daemon's queue may hold a copy
 
 
 def main(path: str, port: str) -> None:

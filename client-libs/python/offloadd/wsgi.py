@@ -16,10 +16,11 @@ from offloadd.files import AnyPath
 from offloadd.middleware import x_sendfile
 from offloadd.middleware.base import Download, Middleware
 from offloadd.middleware.file_wrapper import FileWrapper, unwrap
-from offloadd.middleware.head import Fields, RequestHead, with_length, without
+from offloadd.middleware.head import Fields, RequestHead, content_length, with_length, without
 from offloadd.middleware.reply import Reply
 from offloadd.middleware.report import Notes, current_notes
 from offloadd.middleware.watcher import watch
+from offloadd.middleware.wsgi_ending import Ending
 from offloadd.servers.connection import WsgiConnection
 from offloadd.servers.gunicorn import GunicornConnection
 from offloadd.servers.uwsgi import UwsgiConnection
@@ -154,7 +155,12 @@ class _Exchange:
             return self._hand_off(download, reply)
         except NotOffloaded as refusal:
             download.keep(refusal)
-        return self._fall_back(download, reply, body)
+        try:
+            return self._fall_back(download, reply, body)
+        except BaseException:
+            if self._connection and download.queued:
+                self._connection.reset()
+            raise
 
     def _request_head(self) -> RequestHead:
         arrived = self._arrived
@@ -192,8 +198,8 @@ class _Exchange:
             connection.let_go()
         except NotOffloaded:
             raise
-        except BaseException:
-            connection.let_go()  # the server would answer 500, maybe into the daemon's response
+        except BaseException as error:
+            connection.abandon(error)
             raise
         status = transfer.status or reply.status
         if download.is_watched:
@@ -201,11 +207,7 @@ class _Exchange:
                 transfer,
                 lambda done: download.report(status, done.outcome, done.bytes, transfer.id),
             )
-        return self._bodiless(status, reply.fields)  # for the server's access log
-
-    def _bodiless(self, status: int, fields: Fields) -> Iterable[bytes]:
-        line = _STATUS_LINES.get(status, f"{status} Unknown")
-        self._start_response(line, with_length(fields, 0))
+        self._start_response(_status_line(status), with_length(reply.fields, 0))  # for its log
         return _Body((), self._cleanup)
 
     def _fail(
@@ -213,7 +215,7 @@ class _Exchange:
     ) -> Iterable[bytes]:
         status = download.fail(error)
         self._cleanup.callback(download.report, status, "file_error", 0)
-        return self._bodiless(status, [])
+        return self._answer(download, _status_line(status), with_length([], 0), ())
 
     def _fall_back(
         self, download: Download[Transfer], reply: Reply, body: Iterable[bytes]
@@ -222,7 +224,7 @@ class _Exchange:
             reply.measure()
         except SourceError as error:
             return self._fail(download, error)
-        self._start_response(self._head.status, reply.fields)
+        assert self._head.status is not None
         has_body = reply.has_body(download.request.method)
         # The servers' own wrappers use sendfile, but some ignore the file's position and length.
         if (
@@ -234,26 +236,36 @@ class _Exchange:
             and _WRAPPER in self._arrived
             and not (download.queued or download.is_watched)
         ):
+            self._start_response(self._head.status, reply.fields)
             self._cleanup.pop_all()  # the server closes the file
             if self._connection:
                 self._connection.close()
             wrapped: Iterable[bytes] = self._arrived[_WRAPPER](body.filelike, body.blksize)
             return wrapped
         chunks = body if reply.source is None else reply.chunks() if has_body else ()
-        stream = _Stream(download, reply, self._connection)
+        stream = _Stream(download, reply.status)
         self._cleanup.callback(stream.finish)
-        return _Body(stream.relay(chunks), self._cleanup)
+        return self._answer(download, self._head.status, reply.fields, stream.relay(chunks))
+
+    def _answer(
+        self, download: Download[Transfer], status: str, fields: Fields, chunks: Iterable[bytes]
+    ) -> Iterable[bytes]:
+        if self._connection and download.queued:
+            self._connection.forbid_keep_alive()
+        self._start_response(status, fields + download.closing_fields)
+        if self._connection:
+            ending = Ending(self._connection, download.queued, content_length(fields))
+            self._cleanup.callback(ending.finish)
+            chunks = ending.relay(chunks)
+        return _Body(chunks, self._cleanup)
 
 
 class _Stream:
-    """A file response that the server sends after all."""
+    """Counts a file response that the server sends after all."""
 
-    def __init__(
-        self, download: Download[Transfer], reply: Reply, connection: WsgiConnection | None
-    ) -> None:
+    def __init__(self, download: Download[Transfer], status: int) -> None:
         self._download = download
-        self._reply = reply
-        self._connection = connection
+        self._status = status
         self._sent = 0
         self._outcome = "client_closed"
 
@@ -264,19 +276,15 @@ class _Stream:
                 self._sent += len(chunk)
         except Exception:
             self._outcome = "file_error"
-            if self._connection and self._reply.length is None:
-                self._connection.reset_on_close()  # a plain close may pass for the body's end
-                self._connection.let_go()
-            elif self._connection:
-                self._connection.half_close()  # uWSGI might keep it alive
             raise
         self._outcome = "complete"
 
     def finish(self) -> None:
-        # With no body, uWSGI has yet to write the head.
-        if self._connection and self._download.queued and self._sent:
-            self._connection.half_close()
-        self._download.report(self._reply.status, self._outcome, self._sent)
+        self._download.report(self._status, self._outcome, self._sent)
+
+
+def _status_line(status: int) -> str:
+    return _STATUS_LINES.get(status, f"{status} Unknown")
 
 
 def _close(thing: object) -> None:

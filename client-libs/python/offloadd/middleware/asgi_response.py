@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -46,6 +47,7 @@ class AsgiResponse:
         self._connection: UvicornConnection | None = None
         self._stream: Stream | None = None
         self._status = 0
+        self._length: int | None = None
 
     async def send(self, reply: Reply) -> None:
         """Sends a reply whose source we hold, one way or the other."""
@@ -62,9 +64,7 @@ class AsgiResponse:
         try:
             await stream.pump(reply, self._download.request.method)
         except Exception:
-            if self._connection and reply.length is None:
-                self._connection.reset_on_close()  # a plain close may pass for the body's end
-                self._connection.let_go()
+            await self.finish()  # at once, lest the app catch this and end the body as if whole
             raise
         await self.finish()
 
@@ -81,8 +81,8 @@ class AsgiResponse:
         except NotOffloaded:
             connection.resume()
             raise
-        except BaseException:
-            connection.let_go()  # the server would answer 500, maybe into the daemon's response
+        except BaseException as error:
+            connection.abandon(error)
             raise
         connection.let_go()
         status = transfer.status or reply.status
@@ -95,11 +95,10 @@ class AsgiResponse:
 
     async def begin(self, reply: Reply) -> Stream:
         """Sends the head through the server."""
-        closing = [("connection", "close")] if self._download.queued else []
-        self._status = reply.status
+        self._status, self._length = reply.status, reply.length
         listen = reply.source is not None or self._download.is_watched
         self._stream = Stream(self._receive if listen else None, self._send)
-        await self._send(start_message(reply.status, reply.fields + closing))
+        await self._send(start_message(reply.status, reply.fields + self._download.closing_fields))
         return self._stream
 
     async def relay(self, message: Message) -> None:
@@ -112,24 +111,33 @@ class AsgiResponse:
     async def fail(self, error: NotOffloaded | SourceError) -> None:
         status = self._download.fail(error)
         await self._bodiless(status)
+        await self._release(whole=True)
         await self._report(status, Done("file_error"))
 
     async def finish(self) -> None:
         stream, self._stream = self._stream, None
-        connection, self._connection = self._connection, None
+        if stream is None:
+            # The server may answer an exception with its own 500, but cannot end a queued socket.
+            return await self._release(whole=not self._download.queued)
+        stream.close()
         try:
-            if stream:
-                stream.close()
-                if connection and self._download.queued and stream.outcome == "complete":
-                    await connection.half_close_when_flushed()
+            await self._release(whole=stream.outcome == "complete")
         finally:
-            if connection:
-                connection.close()
-            if stream:
-                await self._report(self._status, Done(stream.outcome, stream.sent))
+            await self._report(self._status, Done(stream.outcome, stream.sent))
+
+    async def _release(self, whole: bool) -> None:
+        connection, self._connection = self._connection, None
+        if connection is None:
+            return
+        with contextlib.closing(connection):
+            if not whole:
+                connection.cut(self._length)
+            elif self._download.queued:
+                await connection.half_close_when_flushed()
 
     async def _bodiless(self, status: int) -> None:
-        await self._send(start_message(status, [("content-length", "0")]))
+        fields = [("content-length", "0"), *self._download.closing_fields]
+        await self._send(start_message(status, fields))
         await self._send({"type": BODY, "body": b""})
 
     async def _watch(self, transfer: AsyncTransfer, status: int) -> None:

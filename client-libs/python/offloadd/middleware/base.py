@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from offloadd.client import DEFAULT_TIMEOUT, _Client
 from offloadd.errors import NotOffloaded, SourceError
 from offloadd.files import AnyPath
-from offloadd.middleware.head import RequestHead, encode_fields
+from offloadd.middleware.head import Fields, RequestHead, encode_fields
 from offloadd.middleware.reply import Reply
 from offloadd.middleware.report import Notes, Report
 from offloadd.middleware.x_sendfile import XSendfile
@@ -87,6 +87,11 @@ class Download(Generic[Sent]):
     @property
     def queued(self) -> bool:
         return self.refusal is not None and self.refusal.queued
+
+    @property
+    def closing_fields(self) -> Fields:
+        """A connection that the daemon's queue holds is shut down after this response."""
+        return [("connection", "close")] if self.queued else []
 
     @property
     def is_watched(self) -> bool:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
+import ctypes
 import functools
 import os
 import re
 import socket
-import struct
 from collections.abc import Iterator
 
 from offloadd.errors import NotOffloaded
+from offloadd.handoff import transfer_of
 from offloadd.middleware.head import Fields
+
+_NOWHERE = bytes(16)  # a struct sockaddr of AF_UNSPEC, which the socket module cannot express
 
 
 @functools.cache
@@ -49,7 +53,7 @@ def not_outermost() -> NotOffloaded:
     )
 
 
-class Connection:
+class Connection(abc.ABC):
     """`version` is the HTTP version to answer in, and `fields` are what the server would add."""
 
     def __init__(self, fd: int, version: str, fields: Fields) -> None:
@@ -67,13 +71,33 @@ class Connection:
         finally:
             borrowed.detach()
 
+    @abc.abstractmethod
+    def let_go(self) -> None:
+        """From now on nothing that the server does reaches the client."""
+
     def half_close(self) -> None:
         with self._socket() as sock:
             sock.shutdown(socket.SHUT_WR)
 
-    def reset_on_close(self) -> None:
-        with self._socket() as sock:
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    def reset(self) -> None:
+        """Unlike a close, this works while a frozen daemon's queue holds a copy."""
+        if ctypes.CDLL(None).connect(self.fd, _NOWHERE, len(_NOWHERE)) != 0:
+            self.half_close()  # a Unix socket has no reset
+        self.let_go()
+
+    def cut(self, length: int | None) -> None:
+        """Ends an unfinished body. With no `length`, a plain close may pass for its end."""
+        if length is None:
+            self.reset()
+        else:
+            self.half_close()
+
+    def abandon(self, error: BaseException) -> None:
+        """After `error` has interrupted a send. The server's 500 might land in our response."""
+        if transfer_of(error) is None:
+            self.reset()
+        else:
+            self.let_go()
 
 
 class WsgiConnection(Connection):
@@ -86,6 +110,9 @@ class WsgiConnection(Connection):
     def __init__(self, fd: int, version: str, fields: Fields, spare_fds: list[int]) -> None:
         super().__init__(fd, version, fields)
         self._spare_fds = spare_fds
+
+    def forbid_keep_alive(self) -> None:
+        """For a server that ignores the app's Connection field."""
 
     def let_go(self) -> None:
         os.dup2(self._spare_fds[0], self.fd, inheritable=False)

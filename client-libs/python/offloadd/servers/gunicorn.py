@@ -34,6 +34,9 @@ class GunicornConnection(WsgiConnection):
         peer.shutdown(socket.SHUT_WR)
         super().__init__(sock.fileno(), version, [], [stand_in.detach(), peer.detach()])
 
+    def forbid_keep_alive(self) -> None:
+        self._response.force_close()
+
     def let_go(self) -> None:
         super().let_go()
-        self._response.force_close()  # or it would run pipelined requests that nobody hears
+        self.forbid_keep_alive()  # or it would run pipelined requests that nobody hears

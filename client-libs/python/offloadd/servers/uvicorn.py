@@ -79,12 +79,17 @@ class UvicornConnection(Connection):
             self._transport.resume_reading()
 
     def let_go(self) -> None:
-        self._transport.abort()  # closes the fd, with neither shutdown nor reset
+        if not self._transport.is_closing():
+            self._transport.abort()  # closes the fd, with neither shutdown nor reset
         self._cycle.transport = _Sink()
 
     async def half_close_when_flushed(self) -> None:
-        while self._transport.get_write_buffer_size():
-            await asyncio.sleep(_FLUSH_POLL)
+        try:
+            while self._transport.get_write_buffer_size():
+                await asyncio.sleep(_FLUSH_POLL)
+        except asyncio.CancelledError:
+            self.reset()  # nobody would be left to end it
+            raise
         self.half_close()
 
     def close(self) -> None:

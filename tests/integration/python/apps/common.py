@@ -39,17 +39,31 @@ def variants(middleware, app):
         "tags": lambda request: {"site": "test"},
     }
     absent = {"socket": SITE / "absent.sock"}
+
+    def impatient(*request):
+        """New each time, so that no request meets the back-off of an earlier one."""
+        return middleware(app, **usual | {"timeout": 0.1})(*request)
+
     return {
         "bare": app,
         "usual": middleware(app, **usual),
         "absent": middleware(app, **usual | absent),
-        "impatient": middleware(app, **usual | {"timeout": 0.1}),
+        "impatient": impatient,
         "defaults": middleware(app, timeout=60),
         "defaults-absent": middleware(app, **absent),
     }
 
 
+class FaultyArchive(offloadd.Archive):
+    def size(self):
+        raise RuntimeError("a faulty archive")
+
+
 def archive(query):
+    if "faulty" in query:
+        return FaultyArchive([])
+    if "by-path" in query:  # too many to pass, so none is opened before the daemon is asked
+        return offloadd.Archive(offloadd.Member(str(n), FILES / "missing") for n in range(200))
     return offloadd.Archive(
         [
             offloadd.Member("docs/"),

@@ -1,0 +1,32 @@
+"""How the connection ends when a WSGI server sends the response after all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from offloadd.servers.connection import WsgiConnection
+
+
+class Ending:
+    """`queued`: a frozen daemon holds a copy, so the server's close would end nothing.
+
+    Call finish() when the server closes the body.
+    """
+
+    def __init__(self, connection: WsgiConnection, queued: bool, length: int | None) -> None:
+        self._connection = connection
+        self._queued = queued
+        self._length = length
+        self._whole = False
+
+    def relay(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        yield from chunks
+        if self._queued:
+            yield b""  # with no body, uWSGI would write the head only after finish()
+        self._whole = True
+
+    def finish(self) -> None:
+        if not self._whole:
+            self._connection.cut(self._length)
+        elif self._queued:
+            self._connection.half_close()
