@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from tests.support.build import REPO, program
 from tests.support.daemon import Daemon
 from tests.support.files import MIB, make_file, seeded_bytes
 from tests.support.http import fetch
-from tests.support.net import free_port, listening
+from tests.support.net import listening
 from tests.support.process import Server
 
 PACKAGE = REPO / "client-libs/python"
@@ -32,11 +33,24 @@ TROUBLE = re.compile(
 )
 
 
+_reservations = []
+
+
+def reserve_port():
+    """It stays bound, so nobody else is given it. A server with SO_REUSEADDR can listen there."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    _reservations.append(holder)
+    return holder.getsockname()[1]
+
+
 def command(kind, port, app=None):
     """uWSGI gets no socket if `port` is None."""
     if kind in ASGI_SERVERS:
         loop, http = ("asyncio", "h11") if kind == "uvicorn" else ("uvloop", "httptools")
         options = ["--port", port, "--loop", loop, "--http", http, "--interface", "asgi3"]
+        options += ["--timeout-keep-alive", 120]
         return [sys.executable, "-m", "uvicorn", app or "asgi_site:application", *options]
     app = app or "wsgi_site:application"
     if kind == "uwsgi":
@@ -44,6 +58,7 @@ def command(kind, port, app=None):
         options += ["--http-socket", f"127.0.0.1:{port}"] if port else []
         return [program("uwsgi"), *options, "--socket-timeout", 60, "--need-app", "--module", app]
     options = ["--bind", f"127.0.0.1:{port}", "--access-logfile", "-", "--timeout", 120]
+    options += ["--keep-alive", 120]
     threads = ["--threads", 2] if kind == "gthread" else []
     return [sys.executable, "-m", "gunicorn", app, *options, *threads]
 
@@ -76,7 +91,7 @@ class Site:
 
     def __init__(self, kind, *options, argv=None, port=None, **settings):
         self.kind = kind
-        self.port = port or free_port()
+        self.port = port or reserve_port()
         self._numbers = itertools.count()
         with contextlib.ExitStack() as stack:
             scratch = tempfile.TemporaryDirectory(prefix="offloadd-", dir="/var/tmp")

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.integration.python.sites import CONTENT, SERVERS, Site
 from tests.support.files import MIB, assert_same, make_file
 from tests.support.http import parse_http, read_exactly, read_to_end, request_head
 from tests.support.net import SMALL_BUFFER, connect
+from tests.support.wait import wait_until
 
 IMPATIENT = {"X-Variant": "impatient"}
 
@@ -82,6 +84,8 @@ def test_exception_before_the_head_cuts_the_response(frozen):
 
 def interrupt_worker(site, worker):
     if site.kind == "gunicorn":
+        # Python would overlook a signal that came just before its poll().
+        wait_until(lambda: ") S " in Path(f"/proc/{worker}/stat").read_text(), "the worker to wait")
         os.kill(worker, signal.SIGABRT)  # as its master does after `timeout`
     else:
         site.server.signal(signal.SIGINT)

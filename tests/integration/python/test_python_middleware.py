@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.integration.python.sites import CONTENT, LARGE, SERVERS
+from tests.integration.python.sites import CONTENT, LARGE, SERVERS, Site
 from tests.support.crowd import SlowDownloads
 from tests.support.files import assert_same, make_file
 from tests.support.http import parse_http, read_exactly, read_through, read_to_end, request_head
@@ -50,9 +50,10 @@ def test_range_is_handed_off(site):
     assert site.logged(response)["status"] == site.report(response)["status"] == 206
 
 
-def test_range_without_the_daemon_is_the_frameworks(noisy_site):
-    site = noisy_site  # bare Flask under gunicorn leaves a range's file to the collector
-    ours, bare = (site.get("/file", {"Range": "bytes=70000-"}, v) for v in ("absent", "bare"))
+def test_range_without_the_daemon_is_the_frameworks(kind):
+    # Not shared: bare Flask under gunicorn leaves a range's file open, and the warning comes late.
+    with Site(kind) as site:
+        ours, bare = (site.get("/file", {"Range": "bytes=70000-"}, v) for v in ("absent", "bare"))
     assert (ours.status, ours.get("Content-Range")) == (bare.status, bare.get("Content-Range"))
     assert_same(ours.body, bare.body)
 
@@ -88,15 +89,14 @@ def test_small_file_stays_with_the_server_and_keeps_the_connection(site, kind):
             connection.sendall(request_head({"X-Variant": "defaults"}, target="/file?kept-alive"))
             assert_same(parse_http(read_to_end(connection)[0]).body, CONTENT)
             wait_until(lambda: "/file?kept-alive" in [line["uri"] for line in site.daemon.log()])
-    site.logged(site.get("/file"))
+    site.daemon.wait_log(site.daemon.status()["transfers"]["accepted"])
     assert not [line for line in site.daemon.log() if line["uri"] == "/file?name=letters.txt"]
 
 
 def test_absent_daemon_is_logged_once(site):
-    before = site.server.output().count("absent.sock")
     for _ in range(5):
-        assert_same(site.get("/file", variant="defaults-absent").body, CONTENT)
-    assert site.server.output().count("absent.sock") == before + 1
+        assert_same(site.get("/file", variant="logged-once").body, CONTENT)
+    assert site.server.output().count("logged-once.sock") == 1
 
 
 def test_outer_middleware_keeps_its_headers(site):
@@ -112,7 +112,7 @@ def test_fifty_slow_downloads_leave_the_worker_free_and_leak_nothing(site):
     target = site.unique("/file?name=large.bin")
     with SlowDownloads(site.port, target, 50) as downloads:
         assert site.worker() == worker
-        assert len(site.daemon.control.transfers()) >= 50
+        wait_until(lambda: len(site.daemon.control.transfers()) >= 50, "50 live transfers")
         downloads.finish(LARGE)
 
     def outcomes():

@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from tests.integration.python.sites import CONTENT, LARGE, SERVERS, Site, command
+from tests.integration.python.sites import CONTENT, LARGE, SERVERS, Site, command, reserve_port
 from tests.support.build import program
 from tests.support.crowd import SlowDownloads
 from tests.support.files import assert_same
 from tests.support.http import parse_http, request_head
-from tests.support.net import connect, free_port
+from tests.support.net import connect
 from tests.support.wait import wait_until
 
 ONE_OF_EACH = ["gthread", "uwsgi", "uvicorn"]
@@ -64,7 +64,7 @@ def test_downloads_outlive_uvicorn(ending):
 @pytest.mark.parametrize("kind", SERVERS)
 def test_behind_nginx_with_upstream_keep_alive(kind, shared_sites, start_nginx, cleanup):
     if kind == "uwsgi":  # its http-socket closes every connection without saying so
-        port = free_port()
+        port = reserve_port()
         argv = [*command(kind, None), "--http11-socket", f"127.0.0.1:{port}"]
         site = cleanup.enter_context(Site(kind, argv=argv, port=port))
     else:
@@ -89,25 +89,28 @@ def test_behind_nginx_with_upstream_keep_alive(kind, shared_sites, start_nginx, 
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_frozen_or_busy_daemon_leaves_the_response_to_the_server(kind):
     with Site(kind, max_transfers=1, max_transfers_per_uid=1) as site:
-        site.daemon.freeze()
-        # The end of this response is seen although the daemon's queue holds the connection.
-        first = site.get("/pipe", variant="impatient", version="1.0")
-        site.daemon.thaw()
-        assert first.whole
-        assert_same(first.body, CONTENT)
-        assert site.report(first)["reason"] == "timeout"
+        # In this order, or the withdrawn request might hold the one place just when it is needed.
         with SlowDownloads(site.port, "/file?name=large.bin", 1) as download:
-            second = site.get("/file")
-            assert_same(second.body, CONTENT)
-            assert site.report(second)["reason"] == "busy"
+            first = site.get("/file")
+            assert_same(first.body, CONTENT)
+            assert site.report(first)["reason"] == "busy"
             download.finish(LARGE)
-        assert [line["uri"] for line in site.daemon.wait_log()] == ["/file?name=large.bin"]
+        site.daemon.wait_log()
+        site.daemon.freeze()
+        second = site.get("/pipe", variant="impatient", version="1.0")
+        assert second.whole
+        assert_same(second.body, CONTENT)
+        assert site.report(second)["reason"] == "timeout"
+        site.daemon.thaw()
+        site.daemon.status()
+        site.daemon.stop()
+        assert [line["uri"] for line in site.daemon.log()] == ["/file?name=large.bin"]
         site.assert_quiet()
 
 
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_tls_stays_with_the_server(kind, workdir):
-    key, certificate, port = workdir / "key.pem", workdir / "certificate.pem", free_port()
+    key, certificate, port = workdir / "key.pem", workdir / "certificate.pem", reserve_port()
     make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=example.test"
     argv = [program("openssl"), *make.split(), "-keyout", key, "-out", certificate]
     subprocess.run(argv, check=True, capture_output=True)

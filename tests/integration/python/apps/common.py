@@ -51,6 +51,7 @@ def variants(middleware, app):
         "impatient": impatient,
         "defaults": middleware(app, timeout=60),
         "defaults-absent": middleware(app, **absent),
+        "logged-once": middleware(app, socket=SITE / "logged-once.sock"),
     }
 
 
