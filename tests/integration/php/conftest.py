@@ -50,6 +50,12 @@ def own_site(workdir, cleanup, php_daemon, files):
     )
 
 
+@pytest.fixture
+def own_absent_socket(workdir):
+    """A shared worker may still be backing off from the site's, after an earlier test."""
+    return workdir / "absent.sock"
+
+
 @pytest.fixture(params=HOSTS)
 def site(request, shared_site):
     return shared_site(request.param)

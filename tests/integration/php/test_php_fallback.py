@@ -210,12 +210,12 @@ def test_a_file_that_shrinks_is_visibly_cut(shared_site, workdir):
 
 
 @pytest.mark.parametrize("host", ["caddy", "mod_php", "builtin"])
-def test_a_client_that_leaves_frees_the_worker(shared_site, files, host):
+def test_a_client_that_leaves_frees_the_worker(shared_site, files, own_absent_socket, host):
     site = shared_site(host)
     script = site.script("offload_readfile(BIG);")
     pid = site.worker_pid()
     with connect(site.port, SMALL_BUFFER) as connection:
-        connection.sendall(request_head(target=script.target(site.absent_socket)))
+        connection.sendall(request_head(target=script.target(own_absent_socket)))
         read_exactly(connection, 1)
     assert script.note()["last"]["reason"] == "unavailable"
     assert_same(script.get().body, files.big)

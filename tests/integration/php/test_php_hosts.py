@@ -156,10 +156,10 @@ def test_three_gib_pass_through_nginx_to_a_client_that_pauses(shared_site, workd
     )
 
 
-def test_nginx_may_spool_when_a_worker_has_to_send(shared_site, files):
+def test_nginx_may_spool_when_a_worker_has_to_send(shared_site, files, own_absent_socket):
     site = shared_site("nginx")
     script = site.script("offload_readfile(BIG);")
-    with SlowDownloads(site.port, script.target(site.absent_socket), 1) as download:
+    with SlowDownloads(site.port, script.target(own_absent_socket), 1) as download:
         assert script.note()["last"]["reason"] == "unavailable"
         download.finish(files.big)
 

@@ -2,30 +2,24 @@
 
 import hashlib
 import io
+import re
 import tarfile
 import zipfile
 
 from tests.support.build import REPO, built, program
 from tests.support.files import make_file
 from tests.support.http import fetch
-from tests.support.net import free_port
 
 EXTENSION = REPO / "client-libs/php"
 
 
 def test_the_example(daemon, start_server, workdir):
-    content, port = make_file(workdir / "files/a b.bin", 50_000), free_port()
+    content = make_file(workdir / "files/a b.bin", 50_000)
     argv = [program("php"), "-n", "-d", f"extension={built('lib/offload.so')}"]
-    argv += [
-        "-d",
-        "offload.timeout=30s",
-        "-S",
-        f"127.0.0.1:{port}",
-        EXTENSION / "examples/index.php",
-    ]
-    start_server(
-        argv, port, env={"FILES": workdir / "files", "OFFLOADD_SOCKET": daemon.socket_path}
-    )
+    argv += ["-d", "offload.timeout=30s", "-S", "127.0.0.1:0", EXTENSION / "examples/index.php"]
+    env = {"FILES": workdir / "files", "OFFLOADD_SOCKET": daemon.socket_path}
+    server = start_server(argv, env=env)
+    port = int(server.wait_for(lambda: re.search(r":(\d+)\) started", server.output()))[1])
 
     assert b'href="/a%20b.bin"' in fetch(port, "/").body
     assert fetch(port, "/..%2Fsecret").status == 404

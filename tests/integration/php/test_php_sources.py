@@ -193,13 +193,13 @@ def test_the_policy_picks_the_engine(sapi, files):
 
 
 @pytest.mark.parametrize(
-    "policy", ["'rate' => 20000, 'rate_after' => 0", "'group' => 'user-7', 'group_rate' => 20000"]
+    "policy", ["'rate' => 1000, 'rate_after' => 0", "'group' => 'user-7', 'group_rate' => 1000"]
 )
 def test_the_policy_holds_a_download_back(shared_site, daemon, policy):
     site = shared_site("builtin")
     script = site.script(f"offload_readfile(FILES . '/medium.bin', ['policy' => [{policy}]]);")
     with SlowDownloads(site.port, script.target(daemon.socket_path), 1):
         site.worker_pid()
-        [transfer] = daemon.control.call("transfers")["transfers"]
+        [transfer] = wait_until(daemon.control.transfers, "the transfer to be listed")
         assert transfer["bytes"] < 200_000
         assert (transfer.get("group") == "user-7") == ("group" in policy)
