@@ -116,11 +116,20 @@ def test_the_server_ends_a_kept_connection_that_a_frozen_daemon_holds(start_exam
 
 def test_the_server_answers_while_downloads_stall(start_example, daemon, workdir, cleanup):
     content = make_file(workdir / "report.pdf", 16 * MIB)
-    _, port = start_example(daemon.socket_path)
-    browsers = [cleanup.enter_context(connect(port, SMALL_BUFFER)) for _ in range(3)]
-    for browser in browsers:
+    server, port = start_example(daemon.socket_path)
+
+    def handed_off():
+        """A loaded machine may miss the example's default time-out, and then the server is held."""
+        fallbacks = server.output().count("serving it here")
+        browser = cleanup.enter_context(connect(port, SMALL_BUFFER))
         browser.sendall(request_head({"Connection": "close"}, target=TARGET))
         assert read_exactly(browser, 1) == b"H"
+        if server.output().count("serving it here") == fallbacks:
+            return browser
+        browser.close()
+        return None
+
+    browsers = [server.wait_for(handed_off, "a hand-off") for _ in range(3)]
     assert fetch(port, "/busy").status == 200
     for browser in browsers:
         assert_same(parse_http(b"H" + read_to_end(browser)[0]).body, content)
