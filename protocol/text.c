@@ -123,3 +123,8 @@ uint64_t text_hash(uint64_t seed, struct text text)
         seed = (seed ^ (unsigned char)text.ptr[i]) * UINT64_C(0x100000001b3);
     return seed;
 }
+
+uint64_t text_hash_words(const uint64_t *words, size_t count)
+{
+    return text_hash(TEXT_HASH_SEED, (struct text){(const char *)words, count * sizeof *words});
+}

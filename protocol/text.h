@@ -48,3 +48,4 @@ struct text text_take_character(struct text *rest);
 /* 64-bit FNV-1a. Start with TEXT_HASH_SEED; pass a result back in to go on. */
 #define TEXT_HASH_SEED UINT64_C(0xcbf29ce484222325)
 uint64_t text_hash(uint64_t seed, struct text text);
+uint64_t text_hash_words(const uint64_t *words, size_t count);

@@ -52,11 +52,6 @@ static const struct {
 #define KIND_BITS UINT64_C(7)
 static atomic_uint_fast64_t mounts[1024];
 
-static uint64_t hash_words(const uint64_t *words, size_t count)
-{
-    return text_hash(TEXT_HASH_SEED, (struct text){(const char *)words, count * sizeof *words});
-}
-
 static enum file_system ask_file_system(int fd)
 {
     struct statfs about;
@@ -72,7 +67,7 @@ static enum file_system ask_file_system(int fd)
 
 static enum file_system file_system_of(int fd, uint64_t device, uint64_t mount, bool may_wait)
 {
-    uint64_t hash = hash_words((uint64_t[]){device, mount}, 2) & ~KIND_BITS;
+    uint64_t hash = text_hash_words((uint64_t[]){device, mount}, 2) & ~KIND_BITS;
     atomic_uint_fast64_t *slot = &mounts[(hash >> 32) % ARRAY_LEN(mounts)];
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
 
@@ -127,25 +122,20 @@ uint64_t file_facts_stamp(const struct file_facts *facts)
     const uint64_t words[] = {facts->device, facts->inode, facts->size,
                               (uint64_t)facts->mtime.tv_sec, (uint64_t)facts->mtime.tv_nsec};
 
-    return hash_words(words, ARRAY_LEN(words));
+    return text_hash_words(words, ARRAY_LEN(words));
 }
 
 struct file_version file_facts_version(const struct file_facts *facts)
 {
-    const uint64_t attributes[] = {facts->links, facts->mode, facts->uid, facts->gid};
-    const uint64_t ctime[] = {(uint64_t)facts->ctime.tv_sec, (uint64_t)facts->ctime.tv_nsec};
-
-    return (struct file_version){.stamp = file_facts_stamp(facts),
-                                 .attributes = hash_words(attributes, ARRAY_LEN(attributes)),
-                                 .changed_at = hash_words(ctime, ARRAY_LEN(ctime))};
-}
-
-bool file_facts_match(const struct file_facts *facts, const struct file_version *earlier)
-{
-    struct file_version now = file_facts_version(facts);
-
-    return now.stamp == earlier->stamp &&
-           (now.changed_at == earlier->changed_at || now.attributes != earlier->attributes);
+    return file_version_of(&(struct stat){.st_dev = facts->device,
+                                          .st_ino = facts->inode,
+                                          .st_nlink = facts->links,
+                                          .st_mode = facts->mode,
+                                          .st_uid = facts->uid,
+                                          .st_gid = facts->gid,
+                                          .st_size = (off_t)facts->size,
+                                          .st_mtim = facts->mtime,
+                                          .st_ctim = facts->ctime});
 }
 
 struct text file_real_path(int fd, char *storage, size_t size)

@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "protocol/archive/file_version.h"
 #include "protocol/base.h"
 #include "protocol/text.h"
 
@@ -24,11 +25,6 @@ struct file_facts {
     struct timespec mtime, ctime;
 };
 
-/* Hashes that a file is later compared with, to learn whether it has been written. */
-struct file_version {
-    uint64_t stamp, attributes, changed_at;
-};
-
 /*
  * Returns 0 or -errno. Unless `may_wait`, it uses only what the kernel has at hand, which is the
  * whole truth when file_facts_are_prompt().
@@ -40,13 +36,8 @@ bool file_facts_are_prompt(const struct file_facts *facts);
 
 /* Differs between files, and between versions of a file's contents. */
 uint64_t file_facts_stamp(const struct file_facts *facts);
-
+/* Stricter than the stamp, for what goes out beside a checksum. */
 struct file_version file_facts_version(const struct file_facts *facts);
-/*
- * Unlike the stamp, this sees through a rewrite whose mtime was set back: a new ctime counts as a
- * write unless an unlink, link, chmod or chown explains it.
- */
-bool file_facts_match(const struct file_facts *facts, const struct file_version *earlier);
 
 /* The path by which the kernel knows `fd`, in `storage`, or absent text. Never waits. */
 struct text file_real_path(int fd, char *storage, size_t size);

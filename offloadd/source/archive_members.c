@@ -38,13 +38,19 @@ static enum supply open_listed(const struct archive *archive, size_t member, boo
     return fault->error == WIRE_BUSY ? SUPPLY_RETRY : SUPPLY_FAILED;
 }
 
+static bool is_as_examined(const struct archive *archive, size_t member,
+                           const struct file_facts *facts)
+{
+    return file_version_matches(file_facts_version(facts), archive->versions[member]);
+}
+
 enum supply archive_open_member(const struct archive *archive, size_t member, bool may_wait,
                                 struct open_file *file)
 {
     struct wire_fault ignored;
     enum supply supply = open_listed(archive, member, may_wait, file, &ignored);
 
-    if (supply != SUPPLY_READY || file_facts_match(&file->facts, &archive->versions[member]))
+    if (supply != SUPPLY_READY || is_as_examined(archive, member, &file->facts))
         return supply;
     closer_close(file->fd);
     file->fd = -1;
@@ -56,8 +62,7 @@ bool archive_member_is_unchanged(const struct archive *archive, size_t member, i
 {
     struct file_facts facts;
 
-    return file_facts_get(&facts, fd, may_wait) == 0 &&
-           file_facts_match(&facts, &archive->versions[member]);
+    return file_facts_get(&facts, fd, may_wait) == 0 && is_as_examined(archive, member, &facts);
 }
 
 static enum supply examine_member(struct archive *archive, size_t member)

@@ -36,6 +36,20 @@ def make_sparse(path, size, marks=None):
             os.pwrite(file.fileno(), data, offset)
 
 
+def overwrite_tail(path):
+    with open(path, "r+b") as file:
+        file.seek(-3, os.SEEK_END)
+        file.write(b"new")
+
+
+def overwrite_keeping_mtime(path):
+    """Only the ctime tells. That may move by the kernel's tick, so this repeats until it has."""
+    before = os.stat(path)
+    while os.stat(path).st_ctime_ns == before.st_ctime_ns:
+        overwrite_tail(path)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def evict(path):
     """Drops the file from the page cache."""
     with open(path, "rb") as file:

@@ -42,7 +42,8 @@ bool archive_open(struct archive *archive, const struct offload_request *request
     zip->members = send->members;
     zip->count = send->member_count;
     zip->entries = calloc(MAX(zip->count, 1), sizeof *zip->entries);
-    if (!zip->entries)
+    archive->versions = zip->entries ? calloc(MAX(zip->count, 1), sizeof *archive->versions) : NULL;
+    if (!archive->versions)
         return wire_fail(fault, WIRE_BUSY, "out of memory for the archive's members");
 
     for (size_t i = 0; i < zip->count; i++) {
@@ -54,6 +55,7 @@ bool archive_open(struct archive *archive, const struct offload_request *request
             return false;
         zip->entries[i].size = (uint64_t)status.st_size;
         zip->entries[i].file_mtime = status.st_mtim;
+        archive->versions[i] = file_version_of(&status);
     }
     return zip_lay_out(zip) || wire_fail(fault, WIRE_BAD_FILE, "the archive would pass 2^63 bytes");
 }
@@ -64,6 +66,7 @@ void archive_close(struct archive *archive)
         return;
     leave_member(archive);
     free(archive->zip.entries);
+    free(archive->versions);
 }
 
 static bool fail_member(const struct archive *archive, const char *how, struct wire_fault *fault)
@@ -72,13 +75,12 @@ static bool fail_member(const struct archive *archive, const char *how, struct w
                      archive->zip.members[archive->current].name.ptr, how);
 }
 
-static bool is_unchanged(int fd, const struct zip_entry *entry)
+static bool is_unchanged(const struct archive *archive)
 {
     struct stat status;
 
-    return fstat(fd, &status) == 0 && (uint64_t)status.st_size == entry->size &&
-           status.st_mtim.tv_sec == entry->file_mtime.tv_sec &&
-           status.st_mtim.tv_nsec == entry->file_mtime.tv_nsec;
+    return fstat(archive->fd, &status) == 0 &&
+           file_version_matches(file_version_of(&status), archive->versions[archive->current]);
 }
 
 /* Bytes that pass in order give the checksum for free, and test one that the app supplied. */
@@ -110,7 +112,7 @@ static bool read_member(struct archive *archive, size_t index, char *data, size_
             return fail_member(archive, count < 0 ? "cannot be read" : "has shrunk", fault);
         at += (size_t)count;
     }
-    if (!is_unchanged(archive->fd, &archive->zip.entries[index]))
+    if (!is_unchanged(archive))
         return fail_member(archive, "has changed; replace files by rename", fault);
     return offset != archive->summed || add_to_sum(archive, data, len, fault);
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "client-libs/c/src/request.h"
+#include "protocol/archive/file_version.h"
 #include "protocol/archive/zip.h"
 
 struct archive {
     const struct offload_request *request;
-    struct zip zip; /* `entries` is NULL until archive_open() */
+    struct zip zip;                /* `entries` is NULL until archive_open() */
+    struct file_version *versions; /* of each member when it was examined */
 
     /* The member that was read last, and the checksum of its first `summed` bytes. */
     size_t current;

@@ -128,17 +128,27 @@ def _opened(member: Member) -> Iterator[int]:
         raise SourceError(f"cannot read the member {member.name!a}: {error}") from error
 
 
-def _version(fd: int) -> tuple[int, int, int]:
-    facts = os.fstat(fd)
-    if not stat.S_ISREG(facts.st_mode):
-        raise ValueError("it is not a regular file")
-    return facts.st_size, facts.st_mtime_ns, facts.st_ino
+class _Version:
+    def __init__(self, fd: int) -> None:
+        facts = os.fstat(fd)
+        if not stat.S_ISREG(facts.st_mode):
+            raise ValueError("it is not a regular file")
+        self.size, self.mtime_ns = facts.st_size, facts.st_mtime_ns
+        self._contents = facts.st_dev, facts.st_ino, self.size, self.mtime_ns
+        self._attributes = facts.st_nlink, facts.st_mode, facts.st_uid, facts.st_gid
+        self._changed_at = facts.st_ctime_ns
+
+    def matches(self, earlier: _Version) -> bool:
+        """A new ctime counts as a write, unless an unlink, link, chmod or chown explains it."""
+        return self._contents == earlier._contents and (
+            self._changed_at == earlier._changed_at or self._attributes != earlier._attributes
+        )
 
 
 class _Layout:
     def __init__(self, members: tuple[Member, ...]) -> None:
         self._members = members
-        self._versions: dict[str, tuple[int, int, int]] = {}
+        self._versions: dict[str, _Version] = {}
         self._entries: list[Entry] = []
         at = 0
         for member in members:
@@ -159,8 +169,8 @@ class _Layout:
             size, mtime, crc32 = len(data), DOS_TIME_MIN, zlib.crc32(data)
         else:
             with _opened(member) as fd:
-                size, mtime_ns, _ = self._versions[member.name] = _version(fd)
-            mtime, crc32 = mtime_ns // 10**9, 0
+                version = self._versions[member.name] = _Version(fd)
+            size, mtime, crc32 = version.size, version.mtime_ns // 10**9, 0
         mtime = mtime if member.mtime is None else member.mtime
         return Entry(member.name.encode(), size, mtime, member.file is not None, crc32, at)
 
@@ -168,7 +178,7 @@ class _Layout:
         digest = _FNV_BASIS
         for member, entry in zip(self._members, self._entries):
             if entry.is_file:
-                modified = divmod(self._versions[member.name][1], 10**9)
+                modified = divmod(self._versions[member.name].mtime_ns, 10**9)
                 crc32 = _NO_CRC32 if member.crc32 is None else member.crc32
             else:
                 modified, crc32 = (0, 0), entry.crc32
@@ -196,7 +206,7 @@ class _Layout:
                 at += len(chunk)
                 entry.crc32 = zlib.crc32(chunk, entry.crc32)
                 yield chunk
-            if at != entry.size or _version(fd) != self._versions[member.name]:
+            if at != entry.size or not _Version(fd).matches(self._versions[member.name]):
                 raise ValueError("it changed while the archive was sent")
             if member.crc32 not in (None, entry.crc32):
                 raise ValueError("it does not have the given crc32")

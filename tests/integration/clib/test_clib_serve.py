@@ -10,7 +10,16 @@ from pathlib import Path
 import pytest
 
 from tests.integration.clib.app import FRAMINGS, ending, filled_pipe
-from tests.support.files import GIB, KIB, MIB, assert_same, make_file, make_sparse, seeded_bytes
+from tests.support.files import (
+    GIB,
+    KIB,
+    MIB,
+    assert_same,
+    make_file,
+    make_sparse,
+    overwrite_keeping_mtime,
+    seeded_bytes,
+)
 from tests.support.http import (
     parse_http,
     read_exactly,
@@ -160,7 +169,7 @@ def start_serving(app, pair=None, **keys):
     return browser
 
 
-@pytest.mark.parametrize("change", ["shrink", "rewrite", "vanish", "wrong crc32"])
+@pytest.mark.parametrize("change", ["shrink", "rewrite", "vanish", "keep the mtime", "wrong crc32"])
 def test_a_member_that_changes_cuts_the_archive(app, path, workdir, change):
     later = workdir / "later"
     make_file(later, 1000, mtime=1600000000)
@@ -169,6 +178,8 @@ def test_a_member_that_changes_cuts_the_archive(app, path, workdir, change):
         first = read_exactly(browser, 1)
         if change == "vanish":
             later.unlink()
+        elif change == "keep the mtime":
+            overwrite_keeping_mtime(later)
         elif change != "wrong crc32":
             later.write_bytes(bytes(10 if change == "shrink" else 1000))
         assert not parse_http(first + read_to_end(browser)[0]).whole

@@ -23,7 +23,16 @@ from tests.integration.daemon.rig.sources import (
     pipe,
     unzipped,
 )
-from tests.support.files import GIB, KIB, MIB, assert_same, evict, make_sparse
+from tests.support.files import (
+    GIB,
+    KIB,
+    MIB,
+    assert_same,
+    evict,
+    make_sparse,
+    overwrite_keeping_mtime,
+    overwrite_tail,
+)
 from tests.support.http import request_head
 
 pytestmark = pytest.mark.threaded
@@ -188,18 +197,6 @@ def test_more_members_than_the_old_format_counts(daemon, workdir):
     run("unzip", "-tq", workdir / "many.zip")
 
 
-def overwrite(path):
-    with open(path, "r+b") as file:
-        file.seek(-10, os.SEEK_END)
-        file.write(b"different!")
-
-
-def overwrite_and_set_the_time_back(path):
-    before = path.stat()
-    overwrite(path)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-
 def replace(path):
     other = path.with_suffix(".new")
     other.write_bytes(bytes(path.stat().st_size))
@@ -210,8 +207,8 @@ CHANGES = {
     "vanishes": os.unlink,
     "shrinks": lambda path: os.truncate(path, 2 * MIB),
     "grows": lambda path: os.truncate(path, 20 * MIB),
-    "is overwritten": overwrite,
-    "keeps its time": overwrite_and_set_the_time_back,
+    "is overwritten": overwrite_tail,
+    "keeps its time": overwrite_keeping_mtime,
     "is replaced": replace,
 }
 

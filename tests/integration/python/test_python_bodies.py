@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from offloadd import Archive, Member, Pipe, SourceError
+from tests.support.files import overwrite_keeping_mtime
 
 
 @pytest.mark.parametrize(
@@ -58,8 +59,13 @@ def test_member_needs_exactly_one_content():
 
 @pytest.mark.parametrize(
     "change",
-    [os.unlink, lambda path: os.truncate(path, 1), lambda path: os.utime(path, (1, 1))],
-    ids=["vanishes", "shrinks", "is rewritten"],
+    [
+        os.unlink,
+        lambda path: os.truncate(path, 1),
+        lambda path: os.utime(path, (1, 1)),
+        overwrite_keeping_mtime,
+    ],
+    ids=["vanishes", "shrinks", "is rewritten", "keeps its mtime"],
 )
 def test_member_that_changes_never_gives_a_whole_archive(workdir, change):
     (workdir / "a").write_bytes(b"abc")
