@@ -1,7 +1,5 @@
 """Connection pairs and free ports, all on loopback."""
 
-import os
-import random
 import select
 import socket
 import struct
@@ -9,6 +7,8 @@ import struct
 from tests.support.wait import PATIENCE
 
 SMALL_BUFFER = 16 * 1024
+
+_port_holders = []
 
 
 def tcp_pair(buffer=None, host="127.0.0.1"):
@@ -48,17 +48,12 @@ def readable(connection, timeout=0.0):
 
 
 def free_port():
-    """Lies below the ephemeral ports, in a span of this xdist worker's own, so it stays free."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    first = 12000 + worker % 20 * 1000
-    for port in random.SystemRandom().sample(range(first, first + 1000), 1000):
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
-    raise AssertionError("no port is free")
+    """It stays bound, so nobody else is given it. A server with SO_REUSEADDR can listen there."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    _port_holders.append(holder)
+    return holder.getsockname()[1]
 
 
 def connect(address, buffer=None):

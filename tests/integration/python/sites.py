@@ -7,7 +7,6 @@ import json
 import re
 import shutil
 import signal
-import socket
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +15,7 @@ from tests.support.build import REPO, program
 from tests.support.daemon import Daemon
 from tests.support.files import MIB, make_file, seeded_bytes
 from tests.support.http import fetch
-from tests.support.net import listening
+from tests.support.net import free_port, listening
 from tests.support.process import Server
 
 PACKAGE = REPO / "client-libs/python"
@@ -31,18 +30,6 @@ SERVERS = WSGI_SERVERS + ASGI_SERVERS
 TROUBLE = re.compile(
     r"Traceback|ERROR|CRITICAL|SIGPIPE|Broken pipe|\.py:\d+: ResourceWarning|never "
 )
-
-
-_reservations = []
-
-
-def reserve_port():
-    """It stays bound, so nobody else is given it. A server with SO_REUSEADDR can listen there."""
-    holder = socket.socket()
-    holder.bind(("127.0.0.1", 0))
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    _reservations.append(holder)
-    return holder.getsockname()[1]
 
 
 def command(kind, port, app=None):
@@ -91,7 +78,7 @@ class Site:
 
     def __init__(self, kind, *options, argv=None, port=None, **settings):
         self.kind = kind
-        self.port = port or reserve_port()
+        self.port = port or free_port()
         self._numbers = itertools.count()
         with contextlib.ExitStack() as stack:
             scratch = tempfile.TemporaryDirectory(prefix="offloadd-", dir="/var/tmp")

@@ -9,10 +9,11 @@ import zipfile
 
 import pytest
 
-from tests.integration.python.sites import CONTENT, PACKAGE, command, reserve_port
+from tests.integration.python.sites import CONTENT, PACKAGE, command
 from tests.support.build import program
 from tests.support.files import assert_same, make_file
 from tests.support.http import fetch
+from tests.support.net import free_port
 
 
 def run(*argv, **options):
@@ -71,7 +72,7 @@ def test_installed_package_serves_a_download(origin, workdir, daemon, serve):
     shutil.rmtree(checkout)
     assert list(workdir.glob("venv/lib/*/site-packages/offloadd/py.typed"))
 
-    port = reserve_port()
+    port = free_port()
     serve([python, *command("gunicorn", port, "flask_app:application")[1:]], port, "")
     assert handed_off(daemon, port, "/files/folder/file.bin")
     with zipfile.ZipFile(io.BytesIO(fetch(port, "/zip/folder").body)) as archive:
@@ -81,14 +82,14 @@ def test_installed_package_serves_a_download(origin, workdir, daemon, serve):
 
 
 def test_starlette_example(daemon, serve):
-    port = reserve_port()
+    port = free_port()
     server = serve(command("uvicorn", port, "starlette_app:application"), port)
     assert handed_off(daemon, port, "/files/folder/file.bin")
     server.wait_output(f"complete after {len(CONTENT)} bytes")
 
 
 def test_socket_example_with_and_without_the_daemon(workdir, daemon, serve):
-    port = reserve_port()
+    port = free_port()
     server = serve(
         [sys.executable, "socket_server.py", workdir / "files/folder/file.bin", port], port
     )

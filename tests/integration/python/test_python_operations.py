@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from tests.integration.python.sites import CONTENT, LARGE, SERVERS, Site, command, reserve_port
+from tests.integration.python.sites import CONTENT, LARGE, SERVERS, Site, command
 from tests.support.build import program
 from tests.support.crowd import SlowDownloads
 from tests.support.files import assert_same
 from tests.support.http import parse_http, request_head
-from tests.support.net import connect
+from tests.support.net import connect, free_port
 from tests.support.wait import wait_until
 
 ONE_OF_EACH = ["gthread", "uwsgi", "uvicorn"]
@@ -64,7 +64,7 @@ def test_downloads_outlive_uvicorn(ending):
 @pytest.mark.parametrize("kind", SERVERS)
 def test_behind_nginx_with_upstream_keep_alive(kind, shared_sites, start_nginx, cleanup):
     if kind == "uwsgi":  # its http-socket closes every connection without saying so
-        port = reserve_port()
+        port = free_port()
         argv = [*command(kind, None), "--http11-socket", f"127.0.0.1:{port}"]
         site = cleanup.enter_context(Site(kind, argv=argv, port=port))
     else:
@@ -110,7 +110,7 @@ def test_frozen_or_busy_daemon_leaves_the_response_to_the_server(kind):
 
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_tls_stays_with_the_server(kind, workdir):
-    key, certificate, port = workdir / "key.pem", workdir / "certificate.pem", reserve_port()
+    key, certificate, port = workdir / "key.pem", workdir / "certificate.pem", free_port()
     make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=example.test"
     argv = [program("openssl"), *make.split(), "-keyout", key, "-out", certificate]
     subprocess.run(argv, check=True, capture_output=True)

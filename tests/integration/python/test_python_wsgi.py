@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.integration.python.sites import CONTENT, WSGI_SERVERS, Site, command, reserve_port
+from tests.integration.python.sites import CONTENT, WSGI_SERVERS, Site, command
 from tests.support.files import assert_same
 from tests.support.http import read_to_end
-from tests.support.net import connect
+from tests.support.net import connect, free_port
 
 every_server = pytest.mark.parametrize("kind", WSGI_SERVERS)
 
@@ -93,7 +93,7 @@ def test_django_and_plain_views_return_archives_and_pipes(site, variant):
 
 
 def test_each_uwsgi_socket_is_judged_by_its_own_protocol(start_nginx):
-    plain, binary, fastcgi, router = (reserve_port() for _ in range(4))
+    plain, binary, fastcgi, router = (free_port() for _ in range(4))
     options = ["--http11-socket", f"127.0.0.1:{plain}", "--socket", f"127.0.0.1:{binary}"]
     options += ["--fastcgi-socket", f"127.0.0.1:{fastcgi}", "--add-header", "X-Added: 1"]
     options += [
@@ -121,7 +121,7 @@ def test_each_uwsgi_socket_is_judged_by_its_own_protocol(start_nginx):
 
 
 def test_unknown_server_sends_the_response():
-    port = reserve_port()
+    port = free_port()
     serve = (
         "import wsgi_site, wsgiref.simple_server as s;"
         f"s.make_server('127.0.0.1', {port}, wsgi_site.application).serve_forever()"
@@ -135,7 +135,7 @@ def test_unknown_server_sends_the_response():
 
 @pytest.mark.parametrize("untested", [False, True])
 def test_unknown_version_sends_the_response_unless_allowed(untested):
-    port = reserve_port()
+    port = free_port()
     serve = (
         "import gunicorn; gunicorn.SERVER_SOFTWARE = 'gunicorn/99.0';"
         f"import wsgi_site; wsgi_site.VARIANTS['usual'].untested_versions = {untested};"
