@@ -116,6 +116,10 @@ class _Exchange:
             await self._middleware.app(scope, self._receive, self._send)
             if self._held is not None and not self._names_a_file(self._held):
                 await self._server_send(self._held)
+        except Exception:
+            if self._response:
+                self._response.note_failure()
+            raise
         finally:
             current_notes.reset(token)
             for source in self._sources:

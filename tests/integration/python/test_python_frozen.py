@@ -74,7 +74,7 @@ def test_file_that_shrinks_cuts_the_response(frozen, view):
         os.truncate(path, 0)
         rest, ended = read_to_end(connection)
     assert not parse_http(first + rest, ended=ended).whole
-    assert frozen.report(target)["reason"] == "timeout"
+    assert_timed_out(frozen, target, "file_error")
 
 
 def test_exception_before_the_head_cuts_the_response(frozen):

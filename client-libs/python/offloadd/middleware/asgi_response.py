@@ -114,6 +114,10 @@ class AsgiResponse:
         await self._release(whole=True)
         await self._report(status, Done("file_error"))
 
+    def note_failure(self) -> None:
+        if self._stream:
+            self._stream.note_failure()
+
     async def finish(self) -> None:
         stream, self._stream = self._stream, None
         if stream is None:

@@ -41,10 +41,22 @@ class Stream:
     def close(self) -> None:
         self._gone.cancel()
 
+    def note_failure(self) -> None:
+        """The app raised, or the server refused a body of the wrong length."""
+        if not (self.ended or self._gone.done()):
+            self.outcome = "file_error"
+
     async def relay(self, message: Message) -> None:
         # uvicorn drops what is sent to a client that has left, and says nothing.
         heard = not self._gone.done()
-        await self._send(message)
+        try:
+            await self._send(message)
+        except OSError:  # how other servers say so
+            self.ended = True
+            raise
+        except Exception:
+            self.note_failure()
+            raise
         if message["type"] == BODY:
             self.sent += len(message.get("body", b"")) if heard else 0
             self.ended = not message.get("more_body")
