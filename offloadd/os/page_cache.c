@@ -30,6 +30,14 @@ ssize_t page_cache_read_now(int fd, char *data, size_t size, uint64_t offset)
     return read_with(fd, data, size, offset, RWF_NOWAIT);
 }
 
+static long blocks_read_by_thread(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_inblock;
+}
+
 static enum residency sample_byte(struct cache_probe *probe, int fd, uint64_t offset)
 {
     char byte;
@@ -56,10 +64,14 @@ static enum residency sample_span(struct cache_probe *probe, int fd, uint64_t of
 {
     uint64_t scatter = (clock_now() * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
     enum residency found = RESIDENCY_CACHED;
+    long blocks_before = blocks_read_by_thread();
 
     for (uint64_t at = 0; at < length && found == RESIDENCY_CACHED; at += SAMPLE_STRIDE)
         found = sample_byte(probe, fd, offset + at + scatter % MIN(SAMPLE_STRIDE, length - at));
-    return found == RESIDENCY_CACHED ? sample_byte(probe, fd, offset + length - 1) : found;
+    if (found == RESIDENCY_CACHED)
+        found = sample_byte(probe, fd, offset + length - 1);
+    /* A quick disk can answer a miss before the call returns, which then looks like a hit. */
+    return blocks_read_by_thread() == blocks_before ? found : RESIDENCY_COLD;
 }
 
 static enum residency count_pages(int fd, uint64_t offset, uint64_t length)
@@ -103,14 +115,6 @@ void page_cache_start(void)
     null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 }
 
-static long blocks_read_by_thread(void)
-{
-    struct rusage usage = {0};
-
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_inblock;
-}
-
 bool page_cache_fill(int fd, uint64_t offset, uint64_t length)
 {
     long before = blocks_read_by_thread();
@@ -134,8 +138,10 @@ ssize_t page_cache_read_past(int fd, char *data, size_t size, uint64_t offset)
         return count;
 
     /* Dropping pages afterwards would also drop those that others had cached, so try them first. */
-    if (page_cache_read_now(fd, data, size, offset) == (ssize_t)size)
-        return (ssize_t)size;
+    long blocks_before = blocks_read_by_thread();
+    count = page_cache_read_now(fd, data, size, offset);
+    if (count == (ssize_t)size && blocks_read_by_thread() == blocks_before)
+        return count;
     count = pread(fd, data, size, (off_t)offset);
     if (count > 0) {
         /* Only whole folios go, and one may begin up to a huge page earlier. */
