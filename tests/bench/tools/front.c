@@ -18,6 +18,8 @@ static visitor_fn *answer_head;
 
 static int listen_on(int fd, const void *address, socklen_t size)
 {
+    /* The harness holds the port until we listen on it. */
+    must(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), "SO_REUSEADDR");
     must(bind(fd, address, size), "bind");
     must(listen(fd, 4096), "listen");
     return fd;

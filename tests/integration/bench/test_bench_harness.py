@@ -12,7 +12,8 @@ import pytest
 from tests.bench.harness.publish import publish
 from tests.bench.harness.report import Report, figure
 from tests.support.build import REPO
-from tests.support.http import read_through
+from tests.support.http import fetch, read_through
+from tests.support.net import free_port
 from tests.support.wait import PATIENCE
 
 BODY = b"".join(struct.pack("<Q", n * 0x9E3779B97F4A7C15 % 2**64) for n in range(1, 9))
@@ -20,13 +21,23 @@ PLAIN = b"HTTP/1.1 200 OK\r\nContent-Length: 64\r\n\r\n"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n40\r\n" + BODY + b"\r\n"
 
 
-@pytest.fixture(scope="module")
-def load_program(tmp_path_factory):
-    """Compiled here, since a test build leaves the benchmarks out."""
-    path = tmp_path_factory.mktemp("bench") / "load"
-    sources = [f"tests/bench/tools/{name}.c" for name in ("load", "response", "common")]
+def compile_tool(path, *parts):
+    """A test build leaves the benchmarks out."""
+    sources = [f"tests/bench/tools/{name}.c" for name in (path.name, *parts, "common")]
     subprocess.run(["cc", "-D_GNU_SOURCE", "-I.", "-o", path, *sources], cwd=REPO, check=True)
     return path
+
+
+@pytest.fixture(scope="module")
+def load_program(tmp_path_factory):
+    return compile_tool(tmp_path_factory.mktemp("bench") / "load", "response")
+
+
+def test_a_server_of_the_benchmarks_serves_on_the_port_it_is_given(workdir, start_server):
+    (workdir / "file").write_bytes(BODY)
+    server, port = compile_tool(workdir / "sendfile", "front"), free_port()
+    start_server([server, "--port", port, "--root", workdir], port)
+    assert fetch(port, "/file").body == BODY
 
 
 def load_given(load_program, response):
