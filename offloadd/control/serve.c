@@ -1,6 +1,7 @@
 #include "offloadd/control/serve.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -18,9 +19,14 @@
 #include "offloadd/observe/metrics_server.h"
 #include "offloadd/observe/notice.h"
 #include "offloadd/os/clock.h"
+#include "offloadd/os/limits.h"
 #include "offloadd/os/metrics_listen.h"
 #include "offloadd/os/page_cache.h"
 #include "offloadd/os/service.h"
+
+/* At 8 bytes of the kernel's memory each. */
+#define FDS_PREPARED_MAX (1024 * 1024)
+#define FDS_BESIDE_TRANSFERS 1024
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
 static uv_signal_t signal_handles[ARRAY_LEN(handled_signals)];
@@ -38,6 +44,16 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &fds);
     }
     page_cache_start();
+}
+
+/* Once there are threads, each doubling of the table would stall a loop for an RCU grace period. */
+static void grow_fd_table(const struct config *config)
+{
+    uint64_t wanted = MIN(2 * config->max_transfers + FDS_BESIDE_TRANSFERS, FDS_PREPARED_MAX);
+    int highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(wanted, limits_get().fds) - 1);
+
+    if (highest >= 0)
+        close(highest);
 }
 
 static bool check(int error, const char *what, struct buffer *errors)
@@ -111,6 +127,7 @@ static bool start_parts(struct buffer *errors)
 {
     struct config *config = the_daemon.config;
 
+    grow_fd_table(config);
     if (config->confine && !confine_process(config, the_daemon.sources->file, errors))
         return false;
     notice_start();

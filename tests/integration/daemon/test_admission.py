@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+from pathlib import Path
 from subprocess import CalledProcessError
 
 import pytest
@@ -66,6 +68,19 @@ def test_admission_stops_below_the_fd_limit(start_daemon, large):
     daemon.take_over()
     for download in downloads:
         assert_whole(download.finish(), large.content)
+
+
+@pytest.mark.parametrize("fd_limit", [None, 2048])
+def test_a_full_daemon_does_not_have_to_grow_its_fd_table(start_daemon, large, fd_limit):
+    """Growing it stalls a loop."""
+
+    def table_size():
+        return re.search(r"FDSize:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
+
+    daemon = start_daemon(max_transfers=600, max_transfers_per_uid=600, fd_limit=fd_limit)
+    before = table_size()
+    downloads = fill(daemon.control, large)
+    assert (len(downloads), table_size()) == (600, before)
 
 
 def test_archives_are_charged_for_the_fds_they_hold(start_daemon, large):
