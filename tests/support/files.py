@@ -3,13 +3,16 @@
 import os
 import random
 import subprocess
+import time
 from pathlib import Path
 
 from tests.support.build import program
+from tests.support.wait import wait_until
 
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
+CLOCK_REALTIME_COARSE = 5
 
 
 def seeded_bytes(size, seed=0):
@@ -48,6 +51,13 @@ def overwrite_keeping_mtime(path):
     while os.stat(path).st_ctime_ns == before.st_ctime_ns:
         overwrite_tail(path)
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def let_age(path):
+    """The daemon remembers no checksum of a file whose times a write could leave as they are."""
+    changed = os.stat(path).st_ctime_ns
+    old_enough = changed if changed % 10**9 else changed + 3 * 10**9
+    wait_until(lambda: time.clock_gettime_ns(CLOCK_REALTIME_COARSE) > old_enough, "the next tick")
 
 
 def evict(path):

@@ -29,6 +29,7 @@ from tests.support.files import (
     MIB,
     assert_same,
     evict,
+    let_age,
     make_sparse,
     overwrite_keeping_mtime,
     overwrite_tail,
@@ -143,6 +144,7 @@ def test_the_etag_follows_the_members(daemon, small, large):
 def test_checksums_are_remembered_but_not_past_a_change(start_daemon, slow_disk, large):
     daemon = start_daemon(root=slow_disk.mount)
     members = by_path(slow_disk.path(large))
+    let_age(slow_disk.path(large))
     whole = daemon.get(archive=members).body
     evict(slow_disk.path(large))
     with slow_disk.failing("read"):
@@ -152,6 +154,7 @@ def test_checksums_are_remembered_but_not_past_a_change(start_daemon, slow_disk,
 
 
 def test_a_rewrite_that_keeps_size_and_time_gets_a_new_checksum(daemon, small):
+    let_age(small)
     daemon.get(archive=by_path(small))
     small.path.write_bytes(small.content[::-1])
     os.utime(small, (MODIFIED_AT, MODIFIED_AT))

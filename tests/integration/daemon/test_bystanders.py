@@ -8,7 +8,7 @@ import pytest
 
 from tests.integration.daemon.rig.checks import assert_refusal, assert_refused
 from tests.integration.daemon.rig.sources import assert_whole, member_list, pipe, unzipped
-from tests.support.files import MIB, evict
+from tests.support.files import MIB, evict, let_age
 from tests.support.http import request_head
 from tests.support.net import SMALL_BUFFER, tcp_pair
 from tests.support.process import needs_root
@@ -72,6 +72,7 @@ def test_a_checksum_that_another_download_has_found_meanwhile_is_used(
         {"name": "slow", "file": str(slow_disk.path(small))},
         {"name": "shared", "file": str(shared)},
     ]
+    let_age(shared)
     with slow_disk.hanging("read") as wait_hung:
         resumed = daemon.hand_off(archive=members, request=request_head({"Range": "bytes=-120"}))
         wait_hung()
