@@ -18,6 +18,11 @@ class Download:
         self.received += read_exactly(self.browser, count)
         return self
 
+    def acknowledge(self):
+        """Sends a byte to carry the ACK of what has arrived, which TCP might else delay."""
+        self.browser.sendall(b"\n")
+        return self
+
     def finish(self):
         """Reads to the end, closes, and returns the Response."""
         with self.browser:

@@ -106,7 +106,7 @@ def test_a_client_that_leaves(start_daemon, root, sources, kind, leave):
     fds = daemon.baseline_fds()
     with sources.offer(kind) as keys:
         download = daemon.stall(notify=True, **keys)
-    leave(download.read(10_000).browser)
+    leave(download.read(10_000).acknowledge().browser)
     done = daemon.control.done(download.accepted)
     assert done["outcome"] == "client_closed"
     assert 9000 < done["bytes"] < 200 * KIB
@@ -119,7 +119,7 @@ def test_a_response_that_fits_the_socket_buffer_is_not_thereby_complete(start_da
     daemon = start_daemon(tcp_notsent_lowat="off")
     app, browser = tcp_pair(SMALL_BUFFER)
     app.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200 * KIB)
-    download = daemon.hand_off(sample(150 * KIB), pair=(app, browser)).read(10_000)
+    download = daemon.hand_off(sample(150 * KIB), pair=(app, browser)).read(10_000).acknowledge()
     assert_idle(daemon)
     browser.close()
     line = daemon.logged(download)
