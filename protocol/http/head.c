@@ -1,8 +1,8 @@
 /*
  * The app's server has already accepted and framed this request, and the head may be rebuilt from
- * CGI variables. So llhttp, which reads the fields for Connection, is not shown what it
- * would refuse although real servers pass it on: an unusual method, raw bytes in the target,
- * HTTP/3.0, an empty or repeated Content-Length, or a control byte in a value.
+ * CGI variables. So llhttp judges only Connection, and is not shown what it would refuse although
+ * real servers pass it on: an unusual method, raw bytes in the target, HTTP/3.0, an empty or
+ * repeated Content-Length, or a control byte in a value.
  */
 #include "protocol/http/head.h"
 
@@ -13,7 +13,6 @@
 #define CRLF TEXT("\r\n")
 #define WEIGHT_MAX 1000U
 
-/* llhttp 8.1 lets a bare CR end a field, so line ends are judged here. */
 static bool take_line(struct text *rest, struct text *line, struct wire_fault *fault)
 {
     *line = text_split(rest, '\n');
@@ -86,10 +85,20 @@ static int on_headers_complete(llhttp_t *parser)
 
 static bool feed(llhttp_t *parser, struct text text)
 {
-    llhttp_errno_t result = llhttp_execute(parser, text.ptr, text.len);
+    return llhttp_execute(parser, text.ptr, text.len) == HPE_OK;
+}
 
-    /* An offer to upgrade is declined by answering as usual. */
-    return result == HPE_OK || result == HPE_PAUSED_UPGRADE;
+/* One bare option to a line, since llhttp 8.1 misses an option that has a tab beside it. */
+static bool feed_connection_options(llhttp_t *parser, struct text list)
+{
+    while (list.ptr) {
+        struct text option = text_trim(text_split(&list, ','));
+
+        if (http_is_token(option) &&
+            !(feed(parser, TEXT("Connection: ")) && feed(parser, option) && feed(parser, CRLF)))
+            return false;
+    }
+    return true;
 }
 
 static bool is_zero_length(struct text value)
@@ -105,7 +114,6 @@ static bool add_field(struct http_head *head, llhttp_t *parser, struct text line
     struct text name = text_split(&rest, ':');
     struct text value = text_trim(rest);
 
-    /* llhttp 8.1 would take a folded line and an empty name. */
     if (!rest.ptr || !http_is_token(name))
         return false;
     head->fields[head->field_count++] = (struct field){name, value};
@@ -114,8 +122,8 @@ static bool add_field(struct http_head *head, llhttp_t *parser, struct text line
         head->has_body |= !is_zero_length(value);
     else if (text_equal_nocase(name, TEXT("Transfer-Encoding")))
         head->has_body = true;
-    else
-        return feed(parser, (struct text){line.ptr, http_value_span(line)}) && feed(parser, CRLF);
+    else if (text_equal_nocase(name, TEXT("Connection")))
+        return feed_connection_options(parser, value);
     return true;
 }
 
