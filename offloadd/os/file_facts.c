@@ -117,25 +117,31 @@ bool file_facts_are_prompt(const struct file_facts *facts)
     return facts->system != FILE_SYSTEM_UNKNOWN && facts->system != FILE_SYSTEM_REMOTE;
 }
 
+static struct stat as_stat(const struct file_facts *facts)
+{
+    return (struct stat){.st_dev = facts->device,
+                         .st_ino = facts->inode,
+                         .st_nlink = facts->links,
+                         .st_mode = facts->mode,
+                         .st_uid = facts->uid,
+                         .st_gid = facts->gid,
+                         .st_size = (off_t)facts->size,
+                         .st_mtim = facts->mtime,
+                         .st_ctim = facts->ctime};
+}
+
 uint64_t file_facts_stamp(const struct file_facts *facts)
 {
-    const uint64_t words[] = {facts->device, facts->inode, facts->size,
-                              (uint64_t)facts->mtime.tv_sec, (uint64_t)facts->mtime.tv_nsec};
+    struct stat status = as_stat(facts);
 
-    return text_hash_words(words, ARRAY_LEN(words));
+    return file_contents_stamp(&status);
 }
 
 struct file_version file_facts_version(const struct file_facts *facts)
 {
-    return file_version_of(&(struct stat){.st_dev = facts->device,
-                                          .st_ino = facts->inode,
-                                          .st_nlink = facts->links,
-                                          .st_mode = facts->mode,
-                                          .st_uid = facts->uid,
-                                          .st_gid = facts->gid,
-                                          .st_size = (off_t)facts->size,
-                                          .st_mtim = facts->mtime,
-                                          .st_ctim = facts->ctime});
+    struct stat status = as_stat(facts);
+
+    return file_version_of(&status);
 }
 
 struct text file_real_path(int fd, char *storage, size_t size)

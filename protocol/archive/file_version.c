@@ -3,16 +3,22 @@
 #include "protocol/base.h"
 #include "protocol/text.h"
 
-struct file_version file_version_of(const struct stat *status)
+uint64_t file_contents_stamp(const struct stat *status)
 {
     const uint64_t contents[] = {status->st_dev, status->st_ino, (uint64_t)status->st_size,
                                  (uint64_t)status->st_mtim.tv_sec,
                                  (uint64_t)status->st_mtim.tv_nsec};
+
+    return text_hash_words(contents, ARRAY_LEN(contents));
+}
+
+struct file_version file_version_of(const struct stat *status)
+{
     const uint64_t attributes[] = {status->st_nlink, status->st_mode, status->st_uid,
                                    status->st_gid};
     const uint64_t ctime[] = {(uint64_t)status->st_ctim.tv_sec, (uint64_t)status->st_ctim.tv_nsec};
 
-    return (struct file_version){.contents = text_hash_words(contents, ARRAY_LEN(contents)),
+    return (struct file_version){.contents = file_contents_stamp(status),
                                  .attributes = text_hash_words(attributes, ARRAY_LEN(attributes)),
                                  .changed_at = text_hash_words(ctime, ARRAY_LEN(ctime))};
 }

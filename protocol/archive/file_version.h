@@ -10,6 +10,8 @@ struct file_version {
     uint64_t contents, attributes, changed_at;
 };
 
+/* The version's `contents` alone: which file it is, its size and its mtime. */
+uint64_t file_contents_stamp(const struct stat *status);
 struct file_version file_version_of(const struct stat *status);
 
 /*
